@@ -1,0 +1,1 @@
+"""The guards. Deterministic functions of a journal: no I/O, clock, randomness or asyncio."""

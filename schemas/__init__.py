@@ -1,0 +1,1 @@
+"""Events, verdicts, the policy and topic names: the shapes that everything else shares."""

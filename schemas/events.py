@@ -1,0 +1,119 @@
+"""The six events that applications publish."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+DEFAULT_TENANT = "default"
+NAME_CHARS_MAX = 256
+
+Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARS_MAX)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Usage(Struct, omit_defaults=True, gc=False):
+    """What a model call consumed."""
+
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Resource(Struct, omit_defaults=True, gc=False):
+    """What an action touches, as the application knows it."""
+
+    id: Name | Count | None = None
+    version: Name | Count | None = None
+    tenant: Name | None = None
+    owner: Name | None = None
+
+
+class BaseEvent(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    session: Name
+    id: Name | None = None
+    tenant: Name = DEFAULT_TENANT
+    subject: Name | None = None
+    roles: Annotated[tuple[Name, ...], Meta(max_length=256)] = ()
+    run: Name | None = None
+    agent: Name | None = None
+    after: Name | None = None
+    time: str | None = None
+
+
+class Input(BaseEvent, tag="input", kw_only=True):
+    """Text on its way to a model."""
+
+    text: str | None = None
+    messages: list[dict[str, Any]] | None = None
+    source: Literal["user", "system", "agent", "document"] = "user"
+    document: Name | None = None
+    """For `source: document`, the name by which answers cite it."""
+
+    def __post_init__(self) -> None:
+        if self.text is None and self.messages is None:
+            raise ValueError("An input needs `text` or `messages`")
+
+
+class Step(BaseEvent, tag="step", kw_only=True):
+    """One model call, after it returned."""
+
+    input: Any = None
+    output: Any = None
+    thinking: str | None = None
+    to: Name | None = None
+    usage: Usage | None = None
+
+
+class Action(BaseEvent, tag="action", kw_only=True):
+    """A tool call, before it runs."""
+
+    tool: Name
+    args: dict[str, Any] | None = None
+    resource: Resource | None = None
+    idempotency_key: Name | None = None
+    approval: str | None = None
+
+
+class Result(BaseEvent, tag="result", kw_only=True):
+    """What a tool returned, before the model reads it."""
+
+    action: Name
+    output: Any = None
+    error: Any = None
+
+
+class Output(BaseEvent, tag="output", kw_only=True):
+    """Text on its way to a person: a whole answer, or one chunk of a stream."""
+
+    stream: Name | None = None
+    seq: Count | None = None
+    text: str | None = None
+    final: bool = False
+    usage: dict[str, Any] | None = None
+    halves: tuple[Annotated[int, Meta(ge=0, le=0xDFFF)], Annotated[int, Meta(ge=0, le=0xDBFF)]] | None = None
+    """Set by the reader: the lone UTF-16 surrogates that stood before and after `text`, or 0."""
+
+    def __post_init__(self) -> None:
+        if self.stream is not None and self.seq is None:
+            raise ValueError("A chunk of a stream needs `seq`, counted from 0")
+
+
+class End(BaseEvent, tag="end", kw_only=True):
+    """The run is over."""
+
+
+Event = Input | Step | Action | Result | Output | End
+
+
+def session_key(tenant: str, session: str) -> bytes:
+    """The Kafka key of a session's records, in the journal and in every topic out."""
+    return f"{tenant}/{session}".encode()
+
+
+def message_text(message: dict[str, Any]) -> str:
+    """The text of a chat message, whose content is a string or a list of parts."""
+    content = message.get("content")
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        return "\n".join(part for part in parts if isinstance(part, str))
+    return content if isinstance(content, str) else ""

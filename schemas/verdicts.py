@@ -1,0 +1,102 @@
+"""The events that guardstream emits."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from guardstream.schemas.events import DEFAULT_TENANT, Name
+
+Decision = Literal["allow", "warn", "hold", "approved", "deny", "stop"]
+Severity = Literal["info", "warning", "error", "critical"]
+Scope = Literal["all", "tenant", "session", "run", "agent", "tool"]
+
+EVERY_TENANT = "*"
+
+
+class Reason(Struct, frozen=True, gc=False):
+    """Why a decision was made. The message never quotes guarded text."""
+
+    rule: str
+    severity: Severity
+    message: str
+
+
+class Verdict(Struct, tag="verdict", tag_field="type", omit_defaults=True, gc=False):
+    """The decision on one event, or on one whole stream."""
+
+    id: str
+    event: str
+    tenant: str
+    session: str
+    run: str | None
+    agent: str | None
+    decision: Decision
+    reasons: tuple[Reason, ...]
+    policy: str
+    stream: str | None = None
+    text: str | None = None
+    args: dict[str, Any] | None = None
+    messages: list[dict[str, Any]] | None = None
+    thinking: str | None = None
+    approval: str | None = None
+
+
+class Chunk(Struct, tag="chunk", tag_field="type", omit_defaults=True, gc=False):
+    """Text that is safe to show."""
+
+    id: str
+    event: str
+    tenant: str
+    session: str
+    run: str | None
+    agent: str | None
+    stream: str
+    seq: int
+    text: str
+    final: bool
+    usage: dict[str, Any] | None = None
+    reason: str | None = None
+
+
+class Kill(Struct, tag="kill", tag_field="type", kw_only=True, gc=False):
+    """A run that was stopped or, on the switches topic, a kill switch."""
+
+    id: str = ""
+    scope: Scope
+    tenant: Name | None = DEFAULT_TENANT
+    target: str | None = None
+    session: Name | None = None
+    reason: Annotated[str, Meta(max_length=2000)] = ""
+    by: Annotated[str, Meta(max_length=256)] = ""
+    expires: Annotated[datetime, Meta(tz=True)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.scope == "session" and not self.target:
+            self.target = self.session
+        if self.scope != "all" and not self.target:
+            raise ValueError(f"A kill of scope `{self.scope}` needs a `target`")
+        self.tenant = self.target if self.scope == "tenant" else self.tenant or DEFAULT_TENANT
+        if self.scope == "all":
+            self.tenant = EVERY_TENANT
+
+
+class Rejected(Struct, tag="rejected", tag_field="type", gc=False):
+    """A note on an event that could not be read. It says where the event is, and holds none of it."""
+
+    id: str
+    event: str
+    tenant: str
+    session: str
+    origin: str
+    rule: str
+    message: str
+
+
+Out = Verdict | Chunk | Kill | Rejected
+
+
+def out_order(out_id: str) -> tuple[int, int]:
+    """An id out is `partition-offset-index`. Within a partition, this sorts them as they were made."""
+    _, offset, index = out_id.split("-")
+    return int(offset), int(index)

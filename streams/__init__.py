@@ -1,0 +1,1 @@
+"""What runs the agents: the Faust worker, the embedded log and replay."""
