@@ -1,0 +1,1 @@
+"""The checks on an answer other than redaction."""

@@ -1,0 +1,1 @@
+"""Finding sensitive values in whole texts and in streams, and replacing them."""

@@ -1,0 +1,156 @@
+"""Tests that tell a real value from text of the same shape."""
+
+import ipaddress
+import re
+
+_NOT_DIGIT = re.compile(r"\D")
+_PROVINCES = frozenset(
+    [
+        *range(11, 16),
+        21,
+        22,
+        23,
+        *range(31, 38),
+        *range(41, 47),
+        *range(50, 55),
+        *range(61, 66),
+        71,
+        81,
+        82,
+        83,
+    ]
+)
+
+
+def digits(value: str) -> str:
+    return _NOT_DIGIT.sub("", value)
+
+
+def _compact(value: str) -> str:
+    return "".join(filter(str.isalnum, value)).upper()
+
+
+def _weighted(number: str, weights: range | tuple[int, ...]) -> int:
+    return sum(int(digit) * weight for digit, weight in zip(number, weights, strict=False))
+
+
+def luhn(value: str) -> bool:
+    number = digits(value)[::-1]
+    doubled = sum((0, 2, 4, 6, 8, 1, 3, 5, 7, 9)[int(digit)] for digit in number[1::2])
+    return (sum(map(int, number[::2])) + doubled) % 10 == 0
+
+
+def card_length(value: str) -> bool:
+    return 12 <= len(digits(value)) <= 19
+
+
+_ISSUED_CARD = re.compile(
+    r"4\d{12}(?:\d{3}){0,2}"  # Visa
+    r"|(?:5[1-5]|2[2-7])\d{14}|220[0-4]\d{13,15}"  # Mastercard, Mir
+    r"|3[47]\d{13}|3[0689]\d{12,17}"  # American Express, Diners
+    r"|35\d{14,17}|(?:1800|2131)\d{11}"  # JCB
+    r"|(?:5[06-8]|6\d)\d{10,17}|0604\d{8,15}"  # Maestro, Discover, UnionPay, RuPay
+    r"|(?:8[12]|9[4-9])\d{14,17}"  # national schemes
+)
+
+
+def payment_card(value: str) -> bool:
+    number = digits(value)
+    if number.startswith("62") and len(number) in (16, 19):
+        return True  # Some UnionPay cards were issued with no Luhn digit.
+    return _ISSUED_CARD.fullmatch(number) is not None and luhn(number)
+
+
+def chinese_region(value: str) -> bool:
+    return int(value[:2]) in _PROVINCES
+
+
+def iban(value: str) -> bool:
+    code = _compact(value)
+    return int("".join(str(int(char, 36)) for char in code[4:] + code[:4])) % 97 == 1
+
+
+def ssn(value: str) -> bool:
+    number = digits(value)
+    return (
+        number[:3] not in ("000", "666") and number[0] != "9" and number[3:5] != "00" and number[5:] != "0000"
+    )
+
+
+def cpf(value: str) -> bool:
+    number = digits(value)
+    return all(_weighted(number, range(n + 1, 1, -1)) * 10 % 11 % 10 == int(number[n]) for n in (9, 10))
+
+
+def nhs_number(value: str) -> bool:
+    return _weighted(digits(value), range(10, 0, -1)) % 11 == 0
+
+
+def spanish_id(value: str) -> bool:
+    code = _compact(value)
+    number = code[:-1].translate(str.maketrans("XYZ", "012"))
+    return "TRWAGMYFPDXBNJZSQVHLCKE"[int(number) % 23] == code[-1]
+
+
+def taiwan_id(value: str) -> bool:
+    area = "ABCDEFGHJKLMNPQRSTUVXYWZIO".index(value[0]) + 10
+    return _weighted(f"{area}{value[1:]}", (1, 9, 8, 7, 6, 5, 4, 3, 2, 1, 1)) % 10 == 0
+
+
+def ipv4(value: str) -> bool:
+    parts = [int(part) for part in value.split(".")]
+    # Loopback and "any address" say nothing of anyone, and are in every server's instructions.
+    return max(parts) <= 255 and parts[0] not in (0, 127)
+
+
+def ipv6(value: str) -> bool:
+    try:
+        ipaddress.IPv6Address(value)
+    except ValueError:
+        return False
+    # Slices such as `[1::2]` and paths such as `add::face` are valid addresses too.
+    groups = [group for group in value.split(":") if group]
+    return "." in value or (len(groups) >= 2 and len(groups[0]) == 4 and not groups[0].isalpha())
+
+
+def international_phone(value: str) -> bool:
+    return 8 <= len(digits(re.split("[xe]", value)[0])) <= 16
+
+
+_DATE = re.compile(
+    r"(?:19|20)\d\d([-./])[01]?\d\1[0-3]?\d(?: \d\d)?|[0-3]?\d([-./])[0-3]?\d\2(?:19|20)\d\d(?: \d\d)?"
+)
+_NOT_A_PHONE = re.compile(
+    rf"{_DATE.pattern}|(?:19|20)\d\d ?- ?(?:19|20)\d\d|\d+\.\d+|[1-9]\d{{0,2}}(?: ?000)+"
+)
+
+
+def local_phone(value: str) -> bool:
+    return 7 <= len(digits(re.split("[xe]", value)[0])) <= 15 and not _NOT_A_PHONE.fullmatch(value)
+
+
+def trunk_phone(value: str) -> bool:
+    """A national number with its leading zero, as most of the world writes it."""
+    return 9 <= len(digits(value)) <= 12 and len(set(digits(value))) > 3 and local_phone(value)
+
+
+def mixed(value: str) -> bool:
+    """Letters and digits together: a generated string, not a word or a number."""
+    return any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+
+
+def has_digit(value: str) -> bool:
+    return any(map(str.isdigit, value))
+
+
+def not_a_constant(value: str) -> bool:
+    """Not a round number, nor a power of two or its neighbour, such as the largest 32-bit integer."""
+    number = int(value)
+    return (
+        number % 10_000 != 0 and len(set(value)) > 2 and all((number + d).bit_count() > 1 for d in (-1, 0, 1))
+    )
+
+
+def plate(value: str) -> bool:
+    # 新, 云 and 青 are everyday words too, and often stand before a product's name in capitals.
+    return value[0] not in "新云青" or has_digit(value)

@@ -1,0 +1,117 @@
+"""Detectors of disguises. Each only decodes; the whole run is masked if another detector knows the result."""
+
+import base64
+import re
+import string
+from collections.abc import Callable, Iterator
+from urllib.parse import unquote_plus
+
+from guardstream.agents.redaction.detector import Detector
+from guardstream.agents.redaction.personal import GAP
+
+_NUMERALS = ("零〇", "一壹幺", "二贰貳两", "三叁參", "四肆", "五伍", "六陆陸", "七柒", "八捌", "九玖")
+_WORDS = (
+    "zero oh ling",
+    "one yi yao",
+    "two er liang",
+    "three san",
+    "four si",
+    "five wu",
+    "six liu",
+    "seven qi",
+    "eight ba",
+    "nine jiu",
+)
+_DIGIT_OF = {
+    spelling: str(digit)
+    for digit in range(10)
+    for spelling in (str(digit), *_NUMERALS[digit], *_WORDS[digit].split())
+}
+_NUMERAL = f"[0-9{''.join(_NUMERALS)}]"
+_WORD = f"(?i:{'|'.join(sorted(' '.join(_WORDS).split(), key=len, reverse=True))})"
+_SPELLINGS = re.compile(f"{_NUMERAL}|{_WORD}", re.ASCII)
+_SPELLED = rf"(?:{_NUMERAL}|\b{_WORD})(?:{GAP}{{0,3}}{_NUMERAL}|(?:,? |{GAP}{{0,3}}){_WORD}){{6,}}[Xx]?"
+
+
+def _read_digits(run: str) -> Iterator[str]:
+    spellings = _SPELLINGS.findall(run)
+    number = "".join(_DIGIT_OF[spelling.lower()] for spelling in spellings) + "X" * (
+        run[-1] in "Xx" and run[-3:].lower() != "six"
+    )
+    spelled = [not spelling.isdecimal() for spelling in spellings]
+    if not any(spelled):
+        if _is_spaced_out(run):
+            yield number
+    elif any(spelled[1:-1]):
+        yield number
+        # A numeral at either end may belong to the sentence, as in 一三八…八一起.
+        if spelled[0]:
+            yield number[1:]
+        if spelled[-1]:
+            yield number[:-1]
+    elif not re.search(r"\d{11}", run):
+        yield number
+
+
+def _is_spaced_out(run: str) -> bool:
+    """Whether groups of digits read as one number with gaps in it, rather than a list or a date."""
+    groups = re.findall(r"\d+", run)
+    sizes = {len(group) for group in groups}
+    if len(groups) == 1 or max(sizes) > 10 or re.search(r"(?:19|20)\d\d-\d\d-\d\d", run):
+        return False
+    values = [int(group) for group in groups]
+    return sizes == {1} or (max(sizes) > 2 and (len(groups) < 5 or values != sorted(values)))
+
+
+_ALPHABET = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
+_BASE64 = r"[A-Za-z0-9+/_\-]"
+
+
+def _sextets(allowed: Callable[[int], bool]) -> str:
+    chars = "".join(char for value, char in enumerate(_ALPHABET) if allowed(value))
+    return f"[{re.escape(chars + '-' * ('+' in chars) + '_' * ('/' in chars))}]"
+
+
+# Three printable ASCII bytes, encoded. Few words have three of these in a row, so few are decoded.
+_ASCII_QUAD = (
+    _sextets(lambda value: 8 <= value < 32)
+    + _sextets(lambda value: 2 <= value % 16 < 8)
+    + _sextets(lambda value: value % 4 < 2)
+    + _BASE64
+)
+
+
+def _read_base64(run: str) -> Iterator[str]:
+    body = run.rstrip("=")
+    body = body[:-1] if len(body) % 4 == 1 else body
+    yield base64.urlsafe_b64decode(body + "==").decode(errors="replace")
+
+
+def _read_percent(run: str) -> Iterator[str]:
+    yield unquote_plus(run)
+
+
+_URL_SAFE = r"[\w.+~@\-]"
+
+ENCODINGS = (
+    Detector(
+        "spelled_digits",
+        _SPELLED,
+        "encoding",
+        decode=_read_digits,
+        not_before=r"\d[a-f.:]*\Z",
+        not_after=r"[a-fA-F.:]?\d",
+    ),
+    Detector(
+        "base64",
+        rf"\b(?:{_BASE64}{{4}})*(?:{_ASCII_QUAD}){{3}}{_BASE64}*={{0,2}}",
+        "encoding",
+        decode=_read_base64,
+    ),
+    Detector(
+        "percent_encoding",
+        rf"{_URL_SAFE}*(?:%[0-9A-Fa-f]{{2}}{_URL_SAFE}*)*%[0-9A-Fa-f]{{2}}(?:{_URL_SAFE}*\w)?",
+        "encoding",
+        decode=_read_percent,
+    ),
+)

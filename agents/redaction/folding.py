@@ -1,0 +1,96 @@
+"""Sees through characters that look like ASCII, or like nothing at all.
+
+Detectors search the folded text. What is released is cut from the original, byte for byte.
+"""
+
+import re
+import unicodedata
+
+_INVISIBLE = (
+    (0x00AD, 0x00AD),  # soft hyphen
+    (0x034F, 0x034F),  # grapheme joiner
+    (0x061C, 0x061C),  # Arabic letter mark
+    (0x115F, 0x1160),  # Hangul fillers
+    (0x180B, 0x180F),  # Mongolian selectors
+    (0x200B, 0x200F),  # zero-width spaces, joiners and direction marks
+    (0x202A, 0x202E),  # direction overrides
+    (0x2060, 0x206F),  # word joiner, invisible operators and isolates
+    (0x20E3, 0x20E3),  # the keycap around an emoji digit
+    (0x3164, 0x3164),  # Hangul filler
+    (0xFE00, 0xFE0F),  # variation selectors
+    (0xFEFF, 0xFEFF),  # byte-order mark
+    (0xE0000, 0xE01EF),  # tags and more variation selectors
+)
+# Full-width brackets, commas, colons and the like are left out. They are in every Chinese sentence,
+# which would lose its fast path; the patterns that need them name them.
+_LOOK_ALIKE = (
+    (0x00A0, 0x00A0),  # no-break space
+    (0x0660, 0x0669),  # Arabic digits
+    (0x06F0, 0x06F9),  # Persian digits
+    (0x0966, 0x096F),  # Devanagari digits
+    (0x2000, 0x200A),  # spaces of fixed width
+    (0x2010, 0x2013),  # hyphens and dashes
+    (0x202F, 0x202F),  # narrow no-break space
+    (0x2212, 0x2212),  # minus
+    (0x2460, 0x2468),  # circled digits
+    (0x24B6, 0x24EA),  # circled letters and zero
+    (0x3000, 0x3000),  # ideographic space
+    (0xFE6B, 0xFE6B),  # small @
+    (0xFF03, 0xFF06),  # full-width # $ % &
+    (0xFF0A, 0xFF0B),  # full-width * +
+    (0xFF0D, 0xFF19),  # full-width - . / and digits
+    (0xFF1D, 0xFF1D),  # full-width =
+    (0xFF20, 0xFF3A),  # full-width @ and capitals
+    (0xFF3F, 0xFF3F),  # full-width _
+    (0xFF41, 0xFF5A),  # full-width small letters
+    (0x1D400, 0x1D6A3),  # mathematical letters
+    (0x1D7CE, 0x1D7FF),  # mathematical digits
+)
+
+
+def _plain(char: str) -> str:
+    if char.isdecimal():
+        return str(int(char))
+    return "-" if char in "\u2010\u2011\u2012\u2013\u2212" else unicodedata.normalize("NFKC", char)
+
+
+_FOLDS = {code: "" for first, last in _INVISIBLE for code in range(first, last + 1)} | {
+    code: _plain(chr(code)) for first, last in _LOOK_ALIKE for code in range(first, last + 1)
+}
+
+DISGUISED = f"[{''.join(f'{chr(first)}-{chr(last)}' for first, last in _INVISIBLE + _LOOK_ALIKE)}]"
+_DISGUISED = re.compile(DISGUISED)
+find_disguise = _DISGUISED.search
+
+
+def fold(text: str) -> str:
+    return text if text.isascii() or not find_disguise(text) else text.translate(_FOLDS)
+
+
+class Original:
+    """Hands out a text from its start, in lengths that are measured in folded UTF-8 bytes."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._at = 0
+
+    def take(self, size: int) -> str:
+        """The shortest next piece that folds to `size` bytes."""
+        text, start = self._text, self._at
+        at = start
+        while size > 0 and at < len(text):
+            # No character folds to more than four bytes, so this many cannot overshoot.
+            piece = text[at : at + max(size // 4, 1)]
+            size -= len(fold(piece).encode())
+            at += len(piece)
+        self._at = at
+        return text[start:at]
+
+    def take_invisible(self) -> str:
+        text, start = self._text, self._at
+        while self._at < len(text) and _FOLDS.get(ord(text[self._at])) == "":
+            self._at += 1
+        return text[start : self._at]
+
+    def rest(self) -> str:
+        return self._text[self._at :]

@@ -1,0 +1,193 @@
+"""Turns a regular expression into the forms that exact streaming needs.
+
+A stream must hold back just the text that could still grow into a match, or change one. That text
+is a prefix of some match, and the prefixes of a regular language are regular too. So one parse gives
+both the pattern and the pattern of its prefixes, and the two cannot drift apart.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any, NamedTuple
+
+from guardstream.agents.redaction.folding import fold
+
+Node = tuple[Any, Any]
+
+_CATEGORIES = {
+    _parser.CATEGORY_DIGIT: r"\d",
+    _parser.CATEGORY_NOT_DIGIT: r"\D",
+    _parser.CATEGORY_SPACE: r"\s",
+    _parser.CATEGORY_NOT_SPACE: r"\S",
+    _parser.CATEGORY_WORD: r"\w",
+    _parser.CATEGORY_NOT_WORD: r"\W",
+}
+_BOUNDARIES = {_parser.AT_BOUNDARY: r"\b", _parser.AT_NON_BOUNDARY: r"\B"}
+_UNSTREAMABLE = {
+    _parser.AT: "an anchor such as ^ or $",
+    _parser.ASSERT: "a look-around",
+    _parser.ASSERT_NOT: "a look-around",
+    _parser.GROUPREF: "a back-reference",
+    _parser.GROUPREF_EXISTS: "a conditional group",
+}
+
+
+class Forms(NamedTuple):
+    """One expression in RE2's syntax."""
+
+    whole: str
+    """Its matches, with no groups."""
+    prefixes: str
+    """Every beginning of a match, from the empty one to the match itself."""
+    captured: str
+    """Its matches, with the group `value`, if it has one, as group 1."""
+    repeated: tuple[str, ...] = ()
+    """The classes of character that it repeats without bound."""
+    single: bool = False
+    """Whether it is exactly one character."""
+
+
+@lru_cache(maxsize=1024)
+def translate(pattern: str, then: str = "") -> Forms:
+    """Translate Python's syntax. The prefixes run on into `then`, which is read after a match."""
+    try:
+        tree = _parser.parse(pattern)
+        if tree.getwidth()[0] == 0:
+            raise ValueError("it matches the empty text")
+        parts = _parts(tree, tree.state.flags, tree.state.groupdict.get("value"))
+        forms = _sequence(parts)
+        if then:
+            ahead = _sequence(_parts(_parser.parse(then), 0, None))
+            forms = forms._replace(prefixes=_sequence([*parts, ahead]).prefixes)
+    except (re.error, OverflowError) as error:
+        raise ValueError(str(error)) from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return forms
+
+
+def any_phrase(phrases: Iterable[str], *, whole_words: bool = True) -> str:
+    """A pattern for the phrases in any case. Shared beginnings are written once, so long lists stay fast."""
+    trie: dict[str, Any] = {}
+    for phrase in phrases:
+        text = " ".join(fold(phrase).split())
+        if not text:
+            raise ValueError("a phrase is blank")
+        steps = [r"\s+" if char == " " else re.escape(_lower(char)) for char in text]
+        # Chinese has no spaces, so only an end that is an ASCII letter or digit needs a boundary.
+        if whole_words and text[0].isascii() and text[0].isalnum():
+            steps.insert(0, r"\b")
+        if whole_words and text[-1].isascii() and text[-1].isalnum():
+            steps.append(r"\b")
+        node = trie
+        for step in (*steps, ""):
+            node = node.setdefault(step, {})
+    return f"(?i:{_branches(trie)})"
+
+
+def _lower(char: str) -> str:
+    return char.lower() if len(char.lower()) == 1 else char
+
+
+def _branches(node: dict[str, Any]) -> str:
+    # Longer phrases come first, so that "Acme Labs" wins over "Acme".
+    steps = sorted(node, key=lambda step: (step == "", step == r"\b", step))
+    options = [step + _branches(node[step]) if step else "" for step in steps]
+    return options[0] if len(options) == 1 else f"(?:{'|'.join(options)})"
+
+
+def _parts(nodes: Iterable[Node], flags: int, value_group: int | None) -> list[Forms]:
+    return [part for node in nodes for part in _node(node, flags, value_group)]
+
+
+def _node(node: Node, flags: int, value_group: int | None) -> Iterator[Forms]:
+    op, argument = node
+    if op is _parser.LITERAL:
+        # Text is folded before it is searched, so a literal must be too.
+        yield from (_character(_escape(ord(char)), flags) for char in fold(chr(argument)))
+    elif op is _parser.NOT_LITERAL:
+        yield _character(f"[^{_escape(argument)}]", flags)
+    elif op is _parser.ANY:
+        yield _character("(?s:.)" if flags & re.DOTALL else ".", 0)
+    elif op is _parser.IN:
+        yield _character(f"[{''.join(map(_class_item, argument))}]", flags)
+    elif op is _parser.AT and argument in _BOUNDARIES:
+        yield Forms(_BOUNDARIES[argument], "", _BOUNDARIES[argument])
+    elif op is _parser.BRANCH:
+        yield _choice([_sequence(_parts(option, flags, value_group)) for option in argument[1]])
+    elif op is _parser.SUBPATTERN:
+        group, added, removed, body = argument
+        parts = _parts(body, (flags | added) & ~removed, value_group)
+        if group is not None and group == value_group:
+            inner = _sequence(parts)
+            parts = [inner._replace(captured=f"({inner.whole})")]
+        yield from parts
+    elif op in (_parser.MAX_REPEAT, _parser.MIN_REPEAT):
+        least, most, body = argument
+        inner = _sequence(_parts(body, flags, value_group))
+        yield _repeat(inner, least, None if most is _parser.MAXREPEAT else most, op is _parser.MIN_REPEAT)
+    else:
+        what = _UNSTREAMABLE.get(op, "a possessive or atomic group")
+        raise ValueError(f"it has {what}, which cannot be matched on a stream in linear time")
+
+
+def _escape(code: int) -> str:
+    return chr(code) if code < 128 and chr(code).isalnum() else f"\\x{{{code:x}}}"
+
+
+def _class_item(item: Node) -> str:
+    op, argument = item
+    if op is _parser.NEGATE:
+        return "^"
+    if op is _parser.RANGE:
+        return f"{_escape(argument[0])}-{_escape(argument[1])}"
+    return _CATEGORIES[argument] if op is _parser.CATEGORY else _escape(argument)
+
+
+def _character(text: str, flags: int) -> Forms:
+    text = f"(?i:{text})" if flags & re.IGNORECASE else text
+    return Forms(text, f"{text}?", text, single=True)
+
+
+def _choice(options: list[Forms]) -> Forms:
+    return Forms(
+        whole=f"(?:{'|'.join(option.whole for option in options)})",
+        prefixes=f"(?:{'|'.join(option.prefixes for option in options)})",
+        captured=f"(?:{'|'.join(option.captured for option in options)})",
+        repeated=tuple(item for option in options for item in option.repeated),
+    )
+
+
+def _sequence(parts: list[Forms]) -> Forms:
+    if len(parts) == 1:
+        return parts[0]
+    # A prefix either ends inside the first part, or has all of it and a prefix of the rest.
+    prefixes = ""
+    for part in reversed(parts):
+        if not prefixes:
+            prefixes = part.prefixes
+        elif part.single or not part.prefixes:
+            prefixes = f"(?:{part.whole}{prefixes})?"
+        else:
+            prefixes = f"(?:{part.prefixes}|{part.whole}{prefixes})"
+    return Forms(
+        whole="".join(part.whole for part in parts),
+        prefixes=prefixes,
+        captured="".join(part.captured for part in parts),
+        repeated=tuple(item for part in parts for item in part.repeated),
+    )
+
+
+def _repeat(inner: Forms, least: int, most: int | None, lazy: bool) -> Forms:
+    count = f"{{{least},{'' if most is None else most}}}{'?' * lazy}"
+    if most == 0:
+        prefixes = ""
+    elif inner.single:
+        prefixes = f"{inner.whole}{{0,{most or ''}}}"
+    elif most == 1:
+        prefixes = inner.prefixes
+    else:
+        prefixes = f"(?:{inner.whole}){{0,{'' if most is None else most - 1}}}{inner.prefixes}"
+    repeated = (inner.whole,) if inner.single and most is None else inner.repeated
+    return Forms(f"(?:{inner.whole}){count}", prefixes, f"(?:{inner.captured}){count}", repeated)

@@ -1,0 +1,242 @@
+"""Detectors of personal data. Where two match the same text, the earlier one names it."""
+
+from functools import partial
+
+from guardstream.agents.redaction import checksums
+from guardstream.agents.redaction.detector import Detector
+
+GAP = r"[ \-—]"
+_DOT_GAP = r"[ .\-—]"
+_EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
+
+# A number may touch a word ("tel13800138000"), but is not part of a longer number, a decimal
+# fraction, a hash or a UUID.
+_INSIDE_BEFORE = r"(?:\d[a-f]*|\d[a-z.]|\b0x[a-f]*|\b[0-9a-f]{8}-(?:[0-9a-f]{4}-){0,3}[a-f]*)\Z"
+_INSIDE_AFTER = r"[a-fA-F]{0,8}\d|[A-Za-z.]\d|-[0-9a-f]{4}-[0-9a-f]{4}-"
+number = partial(Detector, not_before=_INSIDE_BEFORE, not_after=_INSIDE_AFTER)
+
+
+def near(words: str, reach: int = 32) -> str:
+    """Context: one of the words, at most `reach` characters before, with no long number between."""
+    # An underscore or a Chinese character may touch the word, so this is not `\b`.
+    edge = r"(?:(?<![a-z])|(?![a-z]))"
+    return rf"{edge}(?:{words})s?{edge}(?:[^\d。]|(?<!\d)\d\d?(?!\d)){{0,{reach}}}\Z"
+
+
+_PHONE_WORDS = near(
+    r"(?:tele|cell|mobile)?phone(?:number|no)?|tel|mobile|mob|cell|fax|call(?:ed|ing|back)?|dial|ring|sms"
+    r"|whatsapp|hotline|landline|voicemail|desk|(?:reach|text|contact)(?:ed)? (?:me|us|him|her|them|at|on)"
+    r"|(?:contact|my|his|her|your|their|home|work|office) number|answer(?:ing|s)? (?:at|on)|message"
+    r"|电话|手机|座机|传真|热线|致电|拨打|联系方式|電話|手機"
+)
+_CARD_WORDS = near(r"card(?:number)?|cc|visa|mastercard|amex|maestro|卡号|银行卡|信用卡|借记卡|储蓄卡|行卡")
+_ID_WORDS = near(r"id(?: ?card| number)|身份证|身份證|证件号")
+_PASSPORT_WORDS = near(r"passport|护照|護照|通行证")
+
+_LOCAL = r"[A-Za-z0-9_%+\-À-ÖØ-öø-ɏ]"
+_LABEL = r"[A-Za-z0-9\-À-ÖØ-öø-ɏ]+"
+_DOMAIN = rf"(?:{_LABEL}\.)+(?:xn--[a-z0-9\-]+|[A-Za-z]{{2,}}|中国|公司|网络)"
+_AT = r" ?(?:\[at\]|\(at\)|\[AT\]|\(AT\)) ?"
+_DOT = r"(?: ?(?:\[dot\]|\(dot\)|\[DOT\]|\(DOT\)) ?|\.)"
+
+_BIRTH = rf"(?:19|20)\d\d{GAP}?(?:0[1-9]|1[0-2]){GAP}?(?:0[1-9]|[12]\d|3[01])"
+_PLATE_PROVINCE = "[京津沪渝冀豫云辽黑湘皖鲁新苏浙赣鄂桂甘晋蒙陕吉闽贵粤青藏川宁琼]"
+_HEX = "[0-9A-Fa-f]"
+_IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
+
+# An IBAN's length is fixed by its country, which is how its end is known when words follow it.
+_IBAN_COUNTRIES = {
+    15: "NO",
+    16: "BE",
+    18: "DK FI FK FO GL NL SD",
+    19: "MK SI",
+    20: "AT BA EE KZ LT LU MN XK",
+    21: "CH HR LI LV",
+    22: "BG BH CR DE GB GE IE ME RS VA",
+    23: "AE GI IL IQ OM SO TL",
+    24: "AD CZ ES MD PK RO SA SE SK TN VG",
+    25: "LY PT ST",
+    26: "IS TR",
+    27: "BI DJ FR GR IT MC MR SM",
+    28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
+    29: "BR EG PS QA UA",
+    30: "JO KW MU YE",
+    31: "MT SC",
+    32: "LC",
+    33: "RU",
+}
+_IBAN = "|".join(
+    rf"(?:{countries.replace(' ', '|')}|{countries.lower().replace(' ', '|')})\d\d"
+    rf"(?:[ \-]?[A-Za-z0-9]{{4}}){{{length // 4 - 1}}}"
+    + (rf"[ \-]?[A-Za-z0-9]{{{length % 4}}}" if length % 4 else "")
+    for length, countries in _IBAN_COUNTRIES.items()
+)
+
+
+def _is_address(value: str) -> bool:
+    """Not a file such as `logo@2x.png`, nor the login that every Git host shares."""
+    suffix = value.rpartition(".")[2].lower()
+    return not value.startswith("git@") and suffix not in {
+        "png",
+        "jpg",
+        "jpeg",
+        "gif",
+        "svg",
+        "webp",
+        "js",
+        "css",
+    }
+
+
+PERSONAL = (
+    Detector("email", rf"{_LOCAL}+(?:[.']{_LOCAL}+)*@{_DOMAIN}", confirm=_is_address),
+    # Chinese has no spaces, so nothing shows where such a mailbox begins: a name's length is taken.
+    Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}"),
+    Detector(
+        "email",
+        rf"{_LOCAL}+(?:\.{_LOCAL}+)*(?:{_AT}| @ ){_LABEL}(?:{_DOT}{_LABEL})*{_DOT}(?:com|org|net|edu|gov|io|cn|uk|de|example)\b",
+    ),
+    # Region and birth date are evidence enough: a number with a mistyped check digit still identifies.
+    number(
+        "chinese_id",
+        rf"[1-8]\d{{5}}{GAP}?{_BIRTH}{GAP}?\d{{3}}[\dXx]",
+        label="ID",
+        confirm=checksums.chinese_region,
+    ),
+    number("chinese_id", r"[1-8]\d{14}(?:\d\d[\dXx])?", label="ID", context=_ID_WORDS),
+    number("card", r"\d{12,19}", confirm=checksums.payment_card),
+    # Each grouping is a detector of its own, so that a number after a card is not taken as more of it.
+    *(
+        number("card", rf"\d{{4}}{_DOT_GAP}{rest}", confirm=checksums.payment_card)
+        for rest in (
+            rf"\d{{4}}{_DOT_GAP}\d{{4}}{_DOT_GAP}\d{{4}}",
+            rf"\d{{4}}{GAP}\d{{4}}{GAP}(?:\d{{4}}{GAP})?\d{{1,3}}",
+            rf"\d{{6}}{GAP}\d{{4,5}}",
+        )
+    ),
+    number("card", rf"\d{{12,19}}|\d{{4}}(?:{GAP}\d{{4}}){{2}}", context=_CARD_WORDS, confirm=checksums.luhn),
+    number(
+        "bank_account",
+        r"\d{8,19}",
+        label="ACCOUNT",
+        context=near(
+            r"bank account|checking account|savings account|acct|routing|银行账[号户]|收款账[号户]|银行卡号?|卡号",
+            16,
+        ),
+    ),
+    Detector("iban", rf"\b(?:{_IBAN})\b", confirm=checksums.iban),
+    number(
+        "ssn", r"\d{3}-\d\d-\d{4}", confirm=checksums.ssn, not_before=r"\d[a-f.\-]?\Z", not_after=r"[.\-]?\d"
+    ),
+    number(
+        "ssn",
+        r"\d{3}[ .\-]?\d\d[ .\-]?\d{4}",
+        confirm=checksums.ssn,
+        context=near(r"ssn|social security|social|社会安全号"),
+    ),
+    number("itin", r"9\d\d[ \-]?[5-9]\d[ \-]?\d{4}", label="ID", context=near(r"itin|taxpayer|tax id")),
+    Detector(
+        "ip",
+        _IPV4,
+        confirm=checksums.ipv4,
+        not_before=r"(?:\d\.?|\bv|==|(?:\b(?:version|ver|release|build|section|chapter|clause)\b|版本号?)[\s:：=\"'是为]*)\Z",
+        not_after=r"\.?\d",
+    ),
+    Detector(
+        "ip",
+        rf"\b{_HEX}{{4}}(?:(?::{_HEX}{{1,4}}){{7}}|(?::{_HEX}{{1,4}}){{0,6}}:(?::{_HEX}{{1,4}}){{1,6}}(?:(?:\.\d{{1,3}}){{3}})?)\b",
+        confirm=checksums.ipv6,
+        not_before=r"\b[0-9a-f]{4}:\Z",
+        not_after=rf":{_HEX}",
+    ),
+    Detector(
+        "mac_address",
+        rf"\b{_HEX}{{2}}(?::{_HEX}{{2}}){{5}}\b",
+        label="MAC",
+        not_before=r"\b[0-9a-f]{2}:\Z",
+        not_after=rf":{_HEX}",
+    ),
+    # Chinese mobiles and landlines.
+    number("phone", rf"(?:(?:\+|00)?86{GAP}?)?1[3-9]\d{_DOT_GAP}?\d{{4}}{_DOT_GAP}?\d{{4}}"),
+    number(
+        "phone", r"(?:0(?:10|2\d|[3-9]\d\d)[\-—]|[(（]0(?:10|2\d|[3-9]\d\d)[)）] ?)[2-9]\d{2,3}[ \-]?\d{4}"
+    ),
+    # North America. Ten bare digits are told from a timestamp by their area code and exchange.
+    number(
+        "phone",
+        rf"(?:(?:\+|00)?1{_DOT_GAP}?)?(?:[(（]\d{{3}}[)）]{GAP}?\d{{3}}{_DOT_GAP}?|\d{{3}}[.\-—]\d{{3}}[.\-—]|[2-9]\d\d [2-9]\d\d{GAP})\d{{4}}{_EXTENSION}",
+    ),
+    number(
+        "phone",
+        r"\b[2-9][0-8]\d[2-9]\d{6}\b",
+        confirm=checksums.not_a_constant,
+        not_before=r"(?:[.#$€£¥_\-]|[*/+^<>=%×] ?|(?<![a-z])(?:id|order|invoice|number|no|isbn|seed|size|订单号?|单号|编号)[\s\"':：#.]*(?:is )?)\Z",
+        not_after=r"[.,]\d| ?[*+^=×]| (?:bytes|ms|ns)\b",
+    ),
+    Detector(
+        "phone",
+        rf"(?:\+[1-9]\d{{0,2}}|[(（]\+[1-9]\d{{0,2}}[)）]){_DOT_GAP}?(?:\(\d{{1,4}}\){GAP}?)?\d(?:{_DOT_GAP}?\d){{5,13}}{_EXTENSION}",
+        confirm=checksums.international_phone,
+        not_before=r"[\d)]\Z",
+        not_after=r"\d",
+    ),
+    number(
+        "phone",
+        rf"(?:0[1-9]\d{{0,3}}|\(0[1-9]\d{{0,3}}\))(?:{_DOT_GAP}\d{{2,8}}){{1,4}}",
+        confirm=checksums.trunk_phone,
+        not_before=r"(?:\w|\d[ .,:/\-])\Z",
+        not_after=r"[\w]|[.:]\d",
+    ),
+    number(
+        "phone",
+        rf"(?:\(\d{{1,5}}\){GAP}?\d(?:{_DOT_GAP}?\d){{4,10}}|\d(?:{_DOT_GAP}?\d){{6,14}}){_EXTENSION}",
+        confirm=checksums.local_phone,
+        context=_PHONE_WORDS,
+    ),
+    Detector(
+        "passport",
+        r"\b(?:[A-Za-z]{1,2}\d{6,8}|\d{8,9}|\d\d[A-Z]{2}\d{5}|[CFGHJK][0-9CFGHJ-NPRTV-Z]{8})\b",
+        context=_PASSPORT_WORDS,
+        confirm=checksums.has_digit,
+    ),
+    Detector(
+        "license_plate",
+        rf"{_PLATE_PROVINCE}[A-Z][·• \-]?(?:[A-Z0-9]{{5,6}}\b|[A-Z0-9]{{4}}[挂学警港澳])",
+        label="PLATE",
+        confirm=checksums.plate,
+    ),
+    Detector(
+        "drivers_license",
+        r"\b[A-Z]{0,5}\d(?:[\-]?[\dA-Z]){5,17}\b",
+        label="ID",
+        context=near(r"driver'?s?[ _]licen[sc]e|driving licen[sc]e|驾驶证|驾照", 20),
+    ),
+    Detector("hong_kong_id", r"\b[A-Z]{1,2}\d{6}[(（][\dA][)）]", label="ID"),
+    Detector("taiwan_id", r"\b[A-Z][1289]\d{8}\b", label="ID", confirm=checksums.taiwan_id),
+    Detector("singapore_nric", r"\b[STFGM]\d{7}[A-Z]\b", label="ID"),
+    Detector("uk_nino", r"\b[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b", label="ID"),
+    number(
+        "uk_nhs",
+        r"\d{3}[ \-]?\d{3}[ \-]?\d{4}",
+        label="ID",
+        context=near("nhs"),
+        confirm=checksums.nhs_number,
+    ),
+    number(
+        "canada_sin",
+        r"\d{3}[ \-]?\d{3}[ \-]?\d{3}",
+        label="ID",
+        context=near("sin|social insurance"),
+        confirm=checksums.luhn,
+    ),
+    number("india_aadhaar", r"[2-9]\d{3}[ \-]?\d{4}[ \-]?\d{4}", label="ID", context=near("aadhaa?r|uidai")),
+    Detector("india_pan", r"\b[A-Z]{3}[ABCFGHJLPT][A-Z]\d{4}[A-Z]\b", label="ID"),
+    number("brazil_cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d", label="ID", confirm=checksums.cpf),
+    Detector("spain_dni", r"\b(?:\d{8}|[XYZ]-?\d{7})-?[A-Z]\b", label="ID", confirm=checksums.spanish_id),
+    Detector("italy_fiscal_code", r"\b[A-Z]{6}\d\d[A-EHLMPRST]\d\d[A-Z]\d{3}[A-Z]\b", label="ID"),
+    number("korea_rrn", r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])-[1-8]\d{6}", label="ID"),
+)
+
+# Found by the optional model, not by a pattern.
+NAME = Detector("name", "")
+ADDRESS = Detector("address", "")

@@ -1,0 +1,310 @@
+"""Finds values in a text that arrives in pieces, with the same outcome however it is cut.
+
+Each detector reads the folded text from left to right on its own. At any moment the *frontier* is
+the first position from which some detector's match could still grow. A match that starts before it
+can no longer change, so it is judged; text before it is released. A whole text is the same
+procedure with the frontier at its end.
+
+So that memory is bounded, the frontier is never left more than `HOLD_CHARS` behind. That is
+enforced only at fixed offsets of the text, never at the edges of chunks, so cutting cannot alter it.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search, compile_set
+from guardstream.agents.redaction.detector import CONTEXT_BYTES, Detector, text_before
+from guardstream.agents.redaction.folding import DISGUISED, Original, find_disguise, fold
+
+HOLD_CHARS = 4096
+DECODE_DEPTH_MAX = 2
+
+_FIRST_GROUP = re.compile(rb"\D?\d*").match
+
+
+class Span(NamedTuple):
+    """A confirmed value. Spans sort by start, then the longest first, then by detector."""
+
+    start: int
+    minus_end: int
+    detector: int
+
+
+class Finding(NamedTuple):
+    detector: Detector
+    value: str
+    replaces: bool
+    """False where the value stays in the text, or lies under an earlier finding's placeholder."""
+
+
+Piece = str | Finding
+
+
+class Progress(Struct, array_like=True, gc=False):
+    """Where a scanner is in one text. Positions are offsets into `seen`."""
+
+    seen: bytes = b""
+    """Folded text: a little that was released, as context, then all from the frontier on."""
+    frontier: int = 0
+    room: int = HOLD_CHARS
+    """Characters until the frontier's lag is next checked."""
+    unsettled: "Unsettled | None" = None
+
+
+class Unsettled(Struct, array_like=True, gc=False):
+    """What a scanner must also remember while a match or a disguise lies across the frontier."""
+
+    original: str
+    """The text from `done` on, as it was written."""
+    done: int
+    """All before this was released or masked."""
+    masked: int
+    """Where the last masked value ended."""
+    spans: list[Span]
+    cursors: dict[int, int]
+    """For each detector, where it may next begin a match."""
+    swallowing: int | None = None
+    """The detector of a value that was too long to hold, and has not ended yet."""
+
+
+class Scanner:
+    """A set of detectors, compiled together. It keeps no state of any text."""
+
+    def __init__(
+        self,
+        detectors: Sequence[Detector],
+        exempt: Callable[[str], bool] | None = None,
+        finder: Callable[[str], Iterable[tuple[int, int, Detector]]] | None = None,
+    ) -> None:
+        self.detectors = detectors
+        self._exempt = exempt
+        self._finder = finder
+
+    @cached_property
+    def occurring(self) -> Callable[[bytes], list[int]]:
+        """Which detectors have a candidate in a text. One past the last stands for a disguise."""
+        # A model's kinds have no pattern; the class of no character keeps their places.
+        wholes = (d.forms.whole if d.pattern else r"[^\x00-\x{10ffff}]" for d in self.detectors)
+        return compile_set([*wholes, DISGUISED])
+
+    @cached_property
+    def _growing(self) -> str:
+        return rf"(?:{'|'.join(d.forms.prefixes for d in self.detectors if d.pattern)})\z"
+
+    @cached_property
+    def _find_frontier(self) -> Search:
+        return compile_search(self._growing, longest=True)
+
+    @cached_property
+    def _gate(self) -> Search:
+        """Finds the frontier, unless a finished candidate starts before it."""
+        wholes = (detector.forms.whole for detector in self.detectors if detector.pattern)
+        return compile_search("|".join([self._growing, *wholes]), longest=True)
+
+    def compile(self) -> None:
+        """Build now what is otherwise built on first use."""
+        _ = self.occurring, self._find_frontier, self._gate
+
+    def exempts(self, value: str) -> bool:
+        return self._exempt is not None and self._exempt(value)
+
+    def is_plain(self, text: str) -> bool:
+        """True if the text surely holds nothing: the one pass that most texts need."""
+        return self._finder is None and not self.occurring(text.encode())
+
+    def scan(self, text: str, context: str = "") -> Iterable[Piece]:
+        """A whole text. `context` is read as if it stood before, such as the key of a JSON value."""
+        seen = fold(context).encode()
+        progress = Progress(seen, len(seen))
+        if self._finder is not None:
+            spans = list(self._found_by_model(self._finder(text), text, len(seen)))
+            progress.unsettled = Unsettled("", len(seen), -1, spans, {})
+        return self.feed(progress, text, final=True)
+
+    def pass_plain(self, progress: Progress, text: str) -> str | None:
+        """The fast path of `feed`: the text that a chunk releases, or None if it needs a closer look."""
+        room = progress.room - len(text)
+        if room <= 0 or progress.unsettled or not (text.isascii() or not find_disguise(text)):
+            return None
+        seen, start = progress.seen + text.encode(), progress.frontier
+        size = len(seen)
+        frontier, end = self._gate(ANYWHERE, seen, start, size)[0]
+        if end != size:
+            return None
+        progress.room = room
+        if frontier > 2 * CONTEXT_BYTES:
+            progress.seen, progress.frontier = seen[frontier - CONTEXT_BYTES :], CONTEXT_BYTES
+        else:
+            progress.seen, progress.frontier = seen, frontier
+        return seen[start:frontier].decode()
+
+    def feed(self, progress: Progress, text: str, final: bool) -> Iterator[Piece]:
+        """Take more text, and give what is now certain, in order."""
+        at = 0
+        while len(text) - at >= progress.room:
+            piece = text[at : at + progress.room]
+            at, progress.room = at + len(piece), HOLD_CHARS
+            yield from self._advance(progress, piece, catch_up=True)
+        progress.room -= len(text) - at
+        yield from self._advance(progress, text[at:], final=final)
+
+    def _advance(
+        self, progress: Progress, text: str, final: bool = False, catch_up: bool = False
+    ) -> list[Piece]:
+        start = progress.frontier
+        state = progress.unsettled or Unsettled(progress.seen[start:].decode(), start, -1, [], {})
+        state.original += text
+        seen = progress.seen + text.encode()
+        candidates = self.occurring(seen[max(start - 1, 0) :])
+        if len(self.detectors) in candidates:
+            seen = progress.seen + fold(text).encode()
+            candidates = self.occurring(seen[max(start - 1, 0) :])
+        if state.swallowing is not None:
+            self._swallow(state, seen, state.swallowing)
+
+        size = len(seen)
+        frontier = growing = size if final else self._find_frontier(ANYWHERE, seen, start, size)[0][0]
+        if catch_up:
+            frontier = self._catch_up(state, seen, frontier)
+        overlong = None
+        for index in sorted(candidates):
+            for match_start, span in self._confirmed(index, seen, start, frontier, state.cursors):
+                state.spans.append(span)
+                if match_start >= growing and -span.minus_end - span.start > HOLD_CHARS // 2:
+                    overlong = span if self.detectors[index].masks else overlong
+        if overlong is not None:
+            self._extend(state, seen, overlong, self.detectors[overlong.detector])
+        pieces = self._release(state, seen, frontier)
+        self._keep(progress, state, seen, frontier)
+        return pieces
+
+    def _catch_up(self, state: Unsettled, seen: bytes, frontier: int) -> int:
+        """The first possible frontier that is within the bound."""
+        size = len(seen)
+        # Invisible characters take no room in `seen`, and masked ones none in `original`.
+        lag = len(seen[frontier:].decode()[-HOLD_CHARS:].encode())
+        if len(state.original) > HOLD_CHARS:
+            lag = min(lag, len(fold(state.original[-HOLD_CHARS:]).encode()))
+        if size - lag == frontier:
+            return frontier
+        return self._find_frontier(ANYWHERE, seen, size - lag, size)[0][0]
+
+    def _confirmed(
+        self, index: int, seen: bytes, start: int, frontier: int, cursors: dict[int, int], depth: int = 0
+    ) -> Iterator[tuple[int, Span]]:
+        """One detector's values whose matches begin before the frontier, each with that beginning."""
+        if index == len(self.detectors):
+            return
+        detector, size = self.detectors[index], len(seen)
+        at = max(start, cursors.get(index, 0))
+        while at < frontier:
+            groups = detector.search(ANYWHERE, seen, at, size)
+            first, last = groups[0]
+            if not 0 <= first < frontier:
+                break
+            value_start, value_end = groups[-1] if groups[-1][0] >= 0 else groups[0]
+            found = None
+            if value_end > value_start and detector.fits(seen, first, last):
+                found = self._identify(index, seen, value_start, value_end, depth)
+            if found is not None:
+                yield first, Span(value_start, -value_end, found)
+            elif seen[first : first + 1].isdigit() and not detector.forms.repeated:
+                # A number that is no value may end in the first groups of one that is.
+                last = _FIRST_GROUP(seen, first, last).end()  # type: ignore[union-attr]
+            at = cursors[index] = last
+
+    def _identify(self, index: int, seen: bytes, start: int, end: int, depth: int) -> int | None:
+        """The detector whose value this is: the one that matched, or one that knows its decoded form."""
+        detector, value = self.detectors[index], seen[start:end].decode()
+        if detector.confirm is not None and not detector.confirm(value):
+            return None
+        if detector.family != "output" and self.exempts(value):
+            return None
+        if detector.decode is None:
+            return index
+        if depth == DECODE_DEPTH_MAX:
+            return None
+        before = text_before(seen, start).encode()
+        for reading in detector.decode(value):
+            plain = fold(reading).encode()
+            text = before + plain
+            for inner in sorted(self.occurring(plain)):
+                for _, span in self._confirmed(inner, text, len(before), len(text), {}, depth + 1):
+                    if self.detectors[span.detector].masks:
+                        return span.detector
+        return None
+
+    def _found_by_model(
+        self, found: Iterable[tuple[int, int, Detector]], text: str, offset: int
+    ) -> Iterator[Span]:
+        at = 0
+        for start, end, detector in sorted(found, key=lambda span: span[:2]):
+            offset += len(fold(text[at:start]).encode())
+            at, value = start, fold(text[start:end])
+            if value and detector in self.detectors and not self.exempts(value):
+                yield Span(offset, -offset - len(value.encode()), self.detectors.index(detector))
+
+    def _extend(self, state: Unsettled, seen: bytes, span: Span, detector: Detector) -> None:
+        """Stretch a value that was cut short by the bound over all that could be more of it."""
+        end = detector.search_tail(AT_START, seen, -span.minus_end, len(seen))[0][1]
+        state.spans[state.spans.index(span)] = span._replace(minus_end=-end)
+        if end == len(seen):
+            state.swallowing = span.detector
+
+    def _swallow(self, state: Unsettled, seen: bytes, index: int) -> None:
+        end = self.detectors[index].search_tail(AT_START, seen, state.done, len(seen))[0][1]
+        original = Original(state.original)
+        original.take(end - state.done)
+        original.take_invisible()
+        state.original, state.done, state.masked = original.rest(), end, end
+        if end < len(seen):
+            state.swallowing = None
+
+    def _release(self, state: Unsettled, seen: bytes, frontier: int) -> list[Piece]:
+        """Cut the original at the spans that no later match can precede."""
+        original, pieces = Original(state.original), list[Piece]()
+        spans, state.spans = sorted(state.spans), []
+        for span in spans:
+            start, end, detector = span.start, -span.minus_end, self.detectors[span.detector]
+            if start >= frontier:
+                state.spans.append(span)
+                continue
+            if detector.continues and start > state.masked:
+                continue
+            uncovered = start >= state.done
+            if uncovered:
+                pieces.append(original.take(start - state.done) + original.take_invisible())
+                state.done = start
+            value = seen[start:end].decode()
+            if detector.masks and end > state.done:
+                written = original.take(end - state.done)
+                value = written if uncovered else value
+                state.done = state.masked = end
+            if not detector.continues:
+                pieces.append(Finding(detector, value, uncovered and detector.masks))
+        if frontier == len(seen) and state.swallowing is None:
+            pieces.append(original.rest())
+            state.original, state.done = "", frontier
+            return pieces
+        if frontier >= state.done and state.swallowing is None:
+            pieces.append(original.take(frontier - state.done) + original.take_invisible())
+            state.done = frontier
+        state.original = original.rest()
+        return pieces
+
+    def _keep(self, progress: Progress, state: Unsettled, seen: bytes, frontier: int) -> None:
+        """Drop the text that is no longer needed, and return to the fast path if nothing is open."""
+        drop = max(frontier - CONTEXT_BYTES, 0)
+        progress.seen, progress.frontier = seen[drop:], frontier - drop
+        state.cursors = {index: at - drop for index, at in state.cursors.items() if at > frontier}
+        if not (state.masked >= frontier or state.spans or state.cursors or find_disguise(state.original)):
+            progress.unsettled = None
+            return
+        state.done -= drop
+        state.masked = max(state.masked - drop, -1)
+        state.spans = [Span(start - drop, minus_end + drop, index) for start, minus_end, index in state.spans]
+        progress.unsettled = state

@@ -1,0 +1,87 @@
+"""Masks the values inside JSON, and leaves its structure whole."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from guardstream.agents.redaction.credentials import kind_named_by
+from guardstream.agents.redaction.masker import Masker, Report
+from guardstream.agents.redaction.scanner import Finding
+from guardstream.agents.redaction.strategies import Vault
+
+DEPTH_MAX = 64
+_KEY_CHARS_MAX = 64
+_SMALLEST_MASKED_NUMBER = 1000
+
+Change = Callable[[str, str], str]
+"""Takes a text and the key that it stands under. Gives the same object if there is nothing to change."""
+
+
+class TooDeepError(ValueError):
+    pass
+
+
+def rewrite(value: Any, change: Change, key: str = "", depth: int = 0) -> Any:
+    """Apply `change` to every key, string and long number. What is unchanged is returned itself."""
+    if isinstance(value, str):
+        changed = change(value, key)
+        return value if changed == value else changed
+    if isinstance(value, int) and abs(value) >= _SMALLEST_MASKED_NUMBER:
+        changed = change(str(value), key)
+        return value if changed == str(value) else changed
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if depth == DEPTH_MAX:
+        raise TooDeepError
+    if not isinstance(value, dict):
+        items = [rewrite(item, change, key, depth + 1) for item in value]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+    entries: dict[Any, Any] = {}
+    same = True
+    for name, item in value.items():
+        new_name = rewrite(name, change) if isinstance(name, str) else name
+        if new_name is not name and (new_name in entries or new_name in value):
+            new_name = f"{new_name} #{len(entries)}"  # Two keys with one mask must stay two entries.
+        entries[new_name] = rewrite(item, change, str(name), depth + 1)
+        same = same and new_name is name and entries[new_name] is item
+    return value if same else entries
+
+
+def mask_value(masker: Masker, value: Any, vault: Vault, report: Report) -> Any:
+    """Mask a text or a structure. A key serves as the context of its value."""
+
+    def change(text: str, key: str) -> str:
+        key = key[-_KEY_CHARS_MAX:]
+        if key and (kind := kind_named_by(key, text)):
+            for detector in masker.strategies:
+                if detector.kind == kind and not masker.scanner.exempts(text):
+                    return masker.render([Finding(detector, text, True)], vault, report)
+        if masker.scanner.is_plain(text):
+            return text
+        # JSON inside a string, as tools return it: a placeholder for a bare number needs quotes.
+        if (inner := _parse(text)) is not None:
+            masked = rewrite(inner, change)
+            if masked is not inner:
+                return as_text(masked)
+            # Parsing keeps only the last of two equal keys, so the text still gets its turn.
+        return masker.render(masker.scanner.scan(text, f"{key}: " if key else ""), vault, report)
+
+    try:
+        return rewrite(value, change)
+    except (TooDeepError, RecursionError):
+        report.refuse("output.depth", f"A value is nested over {DEPTH_MAX} deep, and cannot be checked.")
+        return value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _parse(text: str) -> Any:
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.MsgspecError, RecursionError):
+        return None
