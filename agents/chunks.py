@@ -1,0 +1,153 @@
+"""The life of an output stream: chunks in any order go in, clean chunks in order come out.
+
+However a stream ends, it gets one final chunk and one verdict. Text that the content guard still
+holds when a stream is cut has not been judged, and is dropped.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import msgspec
+
+from guardstream.agents import recent, waiting
+from guardstream.agents.fingerprint import fingerprint
+from guardstream.agents.outbox import Outbox
+from guardstream.agents.rules import Rules
+from guardstream.agents.state import ClosedStream, Run, Session, Stream
+from guardstream.schemas.events import Output
+from guardstream.schemas.reading import join_halves
+from guardstream.schemas.verdicts import Chunk, Decision, Reason, Verdict
+
+OPEN_STREAMS_MAX = 256
+CLOSED_STREAMS_KEPT = 32
+
+TOO_MANY = Reason("output.streams", "error", f"A session may have {OPEN_STREAMS_MAX} streams open.")
+NAME_TAKEN = Reason("event.conflict", "error", "This run has already used that `stream`. Give each its own.")
+
+
+class Chunks:
+    def __init__(self, out: Outbox, rules_of: Callable[[str], Rules]) -> None:
+        self.out = out
+        self.rules_of = rules_of
+        self.judged: list[str] = []
+        """Ids of chunks dealt with while other events were waiting; the judge empties it."""
+
+    def open(self, session: Session, name: str, run: Run, event: Output, rules: Rules) -> Stream:
+        due = session.deadline(rules.stream_idle_ms)
+        stream = Stream(run.name, event.agent, rules.version, rules.content.open(), event.id or "", due)
+        session.streams[name] = stream
+        session.streams_closed.pop(name, None)
+        return stream
+
+    def add(self, session: Session, name: str, stream: Stream, event: Output) -> None:
+        seq = event.seq or 0
+        if seq != stream.seq_in:
+            if seq > stream.seq_in and seq not in stream.early:
+                self._put_aside(session, name, stream, event, seq)
+            return
+        rules = self.rules_of(stream.policy)
+        stream.due = session.deadline(rules.stream_idle_ms)
+        if seq == 0:
+            stream.first = fingerprint(event.text)
+        while self._feed(session, name, stream, event, rules) and stream.seq_in in stream.early:
+            event = cast(Output, waiting.take_up(session, stream.early.pop(stream.seq_in)))
+
+    def cut(self, session: Session, name: str, decision: Decision, reason: Reason) -> None:
+        stream = session.streams[name]
+        self._emit(session, name, stream, "", True, None, reason.rule)
+        self._close(session, name, stream, decision, (reason, *stream.answer.reasons))
+
+    def time_out(self, session: Session, name: str, stream: Stream) -> None:
+        if stream.early:
+            reason = Reason("event.order", "error", f"Chunk {stream.seq_in} of the stream did not come.")
+        else:
+            reason = Reason("output.abandoned", "error", "The stream went silent before its final chunk.")
+        self.cut(session, name, "deny", reason)
+
+    def note(self, session: Session, event_id: str) -> None:
+        recent.record_briefly(session.recent, recent.id_hash(event_id))
+        if session.waiting:
+            self.judged.append(event_id)
+
+    def _put_aside(self, session: Session, name: str, stream: Stream, event: Output, seq: int) -> None:
+        if early := waiting.put_aside(session, event, None):
+            stream.early[seq] = early
+        else:
+            self.cut(session, name, "deny", waiting.NO_ROOM)
+
+    def _feed(self, session: Session, name: str, stream: Stream, event: Output, rules: Rules) -> bool:
+        """Judge the next chunk. Returns whether the stream is still open."""
+        stream.seq_in += 1
+        stream.last_event = event.id or ""
+        self.note(session, stream.last_event)
+        text = _rejoined(stream, event) if stream.half or event.halves else event.text or ""
+        answer = stream.answer
+        try:
+            shown = rules.content.feed(session.memory, answer, text, event.final)
+        except Exception as error:
+            self.cut(session, name, "deny", self.out.fault(error))
+            return False
+        if (refusal := answer.refusal) is not None:
+            self._emit(session, name, stream, shown, True, event.usage, refusal.rule)
+            self._close(session, name, stream, "deny", with_refusal(refusal, answer.reasons))
+            return False
+        if shown or event.final or event.usage:
+            self._emit(session, name, stream, shown, event.final, event.usage, None)
+        if event.final:
+            self._close(session, name, stream, "allow", tuple(answer.reasons))
+        return not event.final
+
+    def _emit(
+        self,
+        session: Session,
+        name: str,
+        stream: Stream,
+        text: str,
+        final: bool,
+        usage: dict[str, Any] | None,
+        reason: str | None,
+    ) -> None:
+        chunk = Chunk(
+            self.out.next_id(), stream.last_event, session.tenant, session.name, stream.run, stream.agent,
+            name, stream.seq_out, text, final, usage, reason,
+        )  # fmt: skip
+        stream.seq_out += 1
+        self.out.items.append((session.key, chunk))
+
+    def _close(
+        self, session: Session, name: str, stream: Stream, decision: Decision, reasons: tuple[Reason, ...]
+    ) -> None:
+        del session.streams[name]
+        for early in stream.early.values():
+            self.note(session, waiting.take_up(session, early).id or "")
+        verdict = self.out.verdict(
+            session, stream.last_event, stream.run, stream.agent, decision, reasons, stream.policy
+        )
+        verdict.stream = name
+        closed = session.streams_closed
+        closed[name] = ClosedStream(stream.run, stream.first, msgspec.json.encode(verdict))
+        if len(closed) > CLOSED_STREAMS_KEPT:
+            del closed[next(iter(closed))]
+
+
+def stream_due(stream: Stream) -> int:
+    return min(early.due for early in stream.early.values()) if stream.early else stream.due
+
+
+def closing_verdict(closed: ClosedStream) -> Verdict:
+    return msgspec.json.decode(closed.verdict, type=Verdict)
+
+
+def with_refusal(refusal: Reason, reasons: list[Reason]) -> tuple[Reason, ...]:
+    return refusal, *(reason for reason in reasons if reason != refusal)
+
+
+def _rejoined(stream: Stream, event: Output) -> str:
+    """The chunk's text, with a surrogate pair that was cut in two put together again."""
+    before, after = event.halves or (0, 0)
+    text = event.text or ""
+    if not (text or before or after or event.final):
+        return ""
+    text = "".join(map(chr, filter(None, (stream.half, before)))) + text
+    stream.half = 0 if event.final else after
+    return join_halves(text + (chr(after) if after and event.final else ""))

@@ -1,0 +1,18 @@
+"""Fingerprints of JSON values, in which the order of keys makes no difference."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+canonical = msgspec.json.Encoder(order="deterministic").encode
+
+
+def fingerprint(value: Any) -> int:
+    """Fast, for noticing repeats. Not for anything that an attacker gains by colliding."""
+    return xxh3_64_intdigest(canonical(value))
+
+
+def digest(value: Any) -> bytes:
+    return hashlib.sha256(canonical(value)).digest()[:16]

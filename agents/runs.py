@@ -1,0 +1,109 @@
+"""Decides which run an event belongs to, and keeps the number of runs in a session bounded."""
+
+from guardstream.agents.fingerprint import fingerprint
+from guardstream.agents.recent import id_hash
+from guardstream.agents.state import Run, Session, Trail
+from guardstream.schemas.events import Event, Input, Result, message_text
+from guardstream.schemas.verdicts import Reason
+
+OPEN_RUNS_MAX = 64
+CLOSED_RUNS_MAX = 2048
+AGENTS_MAX = 256
+
+CLOSED = Reason("kill.run", "critical", "This run was stopped or left behind earlier. Start a new run.")
+TOO_MANY_RUNS = Reason(
+    "budget.runs",
+    "critical",
+    f"This session has {CLOSED_RUNS_MAX} runs that were stopped or never ended. Start a new session.",
+)
+TOO_MANY_AGENTS = Reason("budget.agents", "critical", f"A run may have {AGENTS_MAX} agents.")
+
+
+def run_for(session: Session, event: Event) -> Run:
+    """The event's run, started if need be. One that may not start is returned stopped, and not kept."""
+    name = event.run
+    if type(event) is Input and (words := _users_words(event)) is not None:
+        return _run_for_user(session, name, fingerprint(words))
+    if name is None and type(event) is Result and (call := session.calls.get(event.action)):
+        run = session.runs.get(call.run)
+        if run is not None:
+            return run
+    run = session.runs.get(name or session.run or "")
+    if run is None:
+        return _start(session, name)
+    if run.name != session.run:
+        _make_current(session, run)
+    return run
+
+
+def find_numbered(session: Session, number: int, named: str | None) -> Run:
+    """The run of an earlier event. If it is no longer kept, what can still be told of it."""
+    for run in session.runs.values():
+        if run.number == number:
+            return run
+    name = named or f"{session.name}#{number}"
+    return Run(name, number, named is not None, stop=CLOSED if _is_closed(session, name) else None)
+
+
+def end(session: Session, run: Run) -> None:
+    if session.runs.pop(run.name, None) is not None and run.stop is not None:
+        session.runs_closed += id_hash(run.name)
+    if session.run == run.name:
+        session.run = None
+
+
+def _users_words(event: Input) -> str | None:
+    if event.source != "user":
+        return None
+    if not event.messages:
+        return event.text
+    last = event.messages[-1]
+    return message_text(last) if str(last.get("role", "user")).lower() == "user" else None
+
+
+def _run_for_user(session: Session, name: str | None, opening: int) -> Run:
+    run = session.runs.get(name or session.run or "")
+    if run is not None and run.stop is None and run.after_result and run.opening == opening:
+        return run
+    # A system prompt comes before the user's first words, and belongs to the same run.
+    untouched = run is not None and not (run.opening or run.steps or run.actions or run.stop)
+    if run is None or (name is None and not untouched):
+        run = _start(session, name)
+    else:
+        _make_current(session, run)
+        for agent in run.agents.values():
+            agent.trail = Trail()
+    run.opening = opening
+    return run
+
+
+def _start(session: Session, name: str | None) -> Run:
+    if name is not None and _is_closed(session, name):
+        return Run(name, 0, True, stop=CLOSED)
+    session.runs_started += 1
+    run = Run(name or f"{session.name}#{session.runs_started}", session.runs_started, name is not None)
+    if len(session.runs_closed) >= 8 * CLOSED_RUNS_MAX:
+        run.stop = TOO_MANY_RUNS
+        return run
+    if name is None:
+        # The user has moved on. A run that is still streaming is kept, so that a kill reaches it.
+        streaming = {stream.run for stream in session.streams.values()}
+        for old in [old for old in session.runs.values() if not old.named and old.name not in streaming]:
+            end(session, old)
+    if len(session.runs) >= OPEN_RUNS_MAX:
+        # Forgetting the run would hand it fresh budgets, so it is closed for good.
+        oldest = next(iter(session.runs.values()))
+        oldest.stop = oldest.stop or CLOSED
+        end(session, oldest)
+    _make_current(session, run)
+    return run
+
+
+def _make_current(session: Session, run: Run) -> None:
+    session.runs.pop(run.name, None)
+    session.runs[run.name] = run
+    session.run = run.name
+
+
+def _is_closed(session: Session, name: str) -> bool:
+    return id_hash(name) in session.runs_closed

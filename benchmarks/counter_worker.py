@@ -1,0 +1,22 @@
+"""Our worker with a counter in place of the guards: counter_worker.py BROKER PREFIX PARTITIONS.
+
+All else is as in production: forwarder, journal, validation, sessions, expiry and checkpoints.
+"""
+
+import sys
+
+from guardstream.agents.judge import Judge
+from guardstream.service.commands.options import run
+from guardstream.streams.kafka.broker import Broker
+from guardstream.streams.kafka.worker import Worker
+
+
+def count(judge, session, event, ticket):
+    session.runs_started += 1
+    decision = "allow" if session.runs_started <= 10**6 else "stop"
+    judge.out.verdict(session, event.id, None, None, decision, (), judge.rules.version)
+
+
+Judge.accept = count
+broker, prefix, _ = sys.argv[1:]
+run(Worker(Broker.from_environment(broker, prefix)).run())

@@ -1,0 +1,13 @@
+"""Errors that are the caller's to act on. Their messages say what to do, and hold no guarded text."""
+
+
+class GuardstreamError(Exception):
+    """Something in the set-up or the input is wrong."""
+
+
+class PolicyError(GuardstreamError):
+    """A policy was not loaded."""
+
+
+class Unavailable(GuardstreamError):
+    """No decision could be had in time. Treat it as a refusal."""

@@ -1,0 +1,24 @@
+"""Topic names."""
+
+from dataclasses import dataclass
+
+# In the order of a turn, which settles events that were appended in the same millisecond.
+INGRESS = ("events", "inputs", "steps", "actions", "outputs")
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str = "guard"
+
+    def __getitem__(self, name: str) -> str:
+        """The full name of a topic: `topics["journal"]` is `guard.journal`."""
+        return f"{self.prefix}.{name}"
+
+    @property
+    def ingress(self) -> list[str]:
+        return [self[name] for name in INGRESS]
+
+    @property
+    def group(self) -> str:
+        """The consumer group of the workers."""
+        return self["workers"]

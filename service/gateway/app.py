@@ -1,0 +1,72 @@
+"""The gateway as an ASGI application."""
+
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from guardstream.schemas.errors import GuardstreamError, Unavailable
+from guardstream.service.gateway import control, events
+from guardstream.service.gateway.access import Access, Credential
+from guardstream.service.gateway.openapi import describe_api
+from guardstream.service.gateway.routing import Call, Operation, Problem, json_response
+from guardstream.streams.runner import Runner
+
+OPERATIONS = [*events.OPERATIONS, *control.OPERATIONS]
+
+_NOBODY = Credential("-", "browser", "nobody", 0)
+
+
+def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Starlette:
+    def endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
+        async def handle(request: Request) -> Response:
+            credential = _authorize(request, access, operation) if operation.roles else _NOBODY
+            return await operation.handler(Call(request, credential, runner, access))
+
+        return handle
+
+    description = functools.cache(lambda: describe_api(OPERATIONS))
+
+    async def openapi(request: Request) -> Response:
+        return json_response(description())
+
+    # A session's name may hold a slash.
+    routes = [
+        Route(op.path.replace("{session}", "{session:path}"), endpoint(op), methods=[op.method])
+        for op in OPERATIONS
+    ]
+    cors = Middleware(CORSMiddleware, allow_origins=origins, allow_headers=["authorization", "last-event-id"])
+    return Starlette(
+        routes=[*routes, Route("/openapi.json", openapi)],
+        middleware=[cors] if origins else [],
+        exception_handlers=dict.fromkeys((HTTPException, GuardstreamError, ClientDisconnect), _refusal),
+    )
+
+
+def _authorize(request: Request, access: Access, operation: Operation) -> Credential:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    in_header = scheme.lower() == "bearer"
+    credential = access.identify(token.strip() if in_header else request.query_params.get("token", ""))
+    # An address ends up in histories and logs, so only the weakest kind of token works there.
+    if credential is None or not (in_header or credential.role == "browser"):
+        message = "This needs a valid token, as `Authorization: Bearer TOKEN`."
+        raise HTTPException(401, message, {"www-authenticate": "Bearer"})
+    if credential.role not in operation.roles:
+        raise HTTPException(
+            403, f"This takes the role {' or '.join(operation.roles)}, not {credential.role}."
+        )
+    return credential
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        response = json_response(Problem(error.detail), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+    return json_response(Problem(str(error)), 503 if isinstance(error, Unavailable) else 400)

@@ -1,0 +1,70 @@
+"""Describes the gateway's operations in OpenAPI 3.1, from the same types that read and write them."""
+
+import inspect
+import re
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from guardstream.service.gateway.routing import Operation, Problem
+
+_ERRORS = {
+    "400": "The request cannot be read.",
+    "401": "There is no valid token.",
+    "403": "The token does not allow this.",
+    "413": "The request is too large.",
+    "503": "No answer could be had in time. Treat it as a refusal.",
+}
+
+
+def describe_api(operations: list[Operation]) -> dict[str, Any]:
+    types = list(
+        dict.fromkeys(t for op in operations for t in (op.takes, op.gives, Problem) if t is not None)
+    )
+    schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    schema_of = dict(zip(types, schemas, strict=True))
+
+    def content(kind: Any, media: str = "application/json") -> dict[str, Any]:
+        return {"content": {media: {"schema": schema_of[kind]}}}
+
+    paths: dict[str, dict[str, Any]] = {}
+    for op in operations:
+        summary, _, description = (inspect.getdoc(op.handler) or "").partition("\n\n")
+        media = "text/event-stream" if op.streams else "application/json"
+        errors = _ERRORS if op.roles else {"503": _ERRORS["503"]}
+        entry = paths.setdefault(op.path, {})[op.method.lower()] = {
+            "operationId": op.handler.__name__,
+            "summary": summary,
+            "description": f"{description}\n\nRoles: {', '.join(op.roles) or 'no token needed'}.".strip(),
+            "security": [{"bearer": []}] if op.roles else [],
+            "parameters": [
+                *(_parameter(name, "path", "", True) for name in re.findall(r"{(\w+)}", op.path)),
+                *(_parameter(name, "query", about, False) for name, about in op.query.items()),
+            ],
+            "responses": {
+                "200": {"description": "Done.", **content(op.gives, media)},
+                **{status: {"description": why, **content(Problem)} for status, why in errors.items()},
+            },
+        }
+        if op.takes is not None:
+            entry["requestBody"] = {"required": True, **content(op.takes)}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "guardstream", "version": version("guardstream")},
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _parameter(name: str, where: str, about: str, required: bool) -> dict[str, Any]:
+    return {
+        "name": name,
+        "in": where,
+        "description": about,
+        "required": required,
+        "schema": {"type": "string"},
+    }

@@ -1,0 +1,1 @@
+"""Runs the agents on Apache Kafka."""

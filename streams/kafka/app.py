@@ -1,0 +1,182 @@
+"""The Faust app: group membership, co-partitioned assignment, fetching, and the two agents.
+
+Faust would hand an agent one record at a time, and may drop records around a rebalance. So the
+scheduler keeps each whole fetch in an inbox, and the message that Faust delivers only wakes the agent.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, Protocol
+
+import faust
+from aiokafka import TopicPartition
+from aiokafka.errors import IllegalStateError, KafkaError
+from faust.app.base import BootStrategy
+from faust.transport.utils import DefaultSchedulingStrategy
+from faust.types import TP
+
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.streams.kafka.broker import Broker
+
+_FETCH_BYTES = 1 << 20
+_STOP_SECONDS = 5
+_LAST_OFFSET = 2**62  # Faust drops a message whose offset is below one that it has delivered
+
+
+class Listener(Protocol):
+    async def on_revoked(self) -> None: ...
+    async def on_assigned(self, numbers: set[int], unbroken: bool) -> None: ...
+    async def on_ingress(self) -> None: ...
+    async def on_journal(self) -> None: ...
+
+
+class _Undecoded(faust.Schema):  # type: ignore[type-arg]
+    def loads_key(self, *_: Any, **__: Any) -> Any:
+        return None
+
+    def loads_value(self, *_: Any, **__: Any) -> Any:
+        return None
+
+
+class _ConsumerOnly(BootStrategy):
+    """No web server, which would listen on every interface, and no producer, since we bring our own."""
+
+    enable_web = False
+    enable_kafka_producer = False
+
+
+class _App(faust.App):
+    BootStrategy = _ConsumerOnly
+    logger = logging.getLogger("faust.app")
+
+
+class FaustApp:
+    def __init__(self, broker: Broker, session_seconds: float, listener: Listener) -> None:
+        self.fetched_at = time.monotonic()
+        self._journal = broker.topics["journal"]
+        self._listener = listener
+        self._inboxes: dict[bool, list[tuple[TopicPartition, list[Any]]]] = {True: [], False: []}
+        self._paused: set[TopicPartition] = set()
+        self._generation = -2
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._scratch = tempfile.TemporaryDirectory(prefix="guardstream-")  # Faust wants one; it stays empty
+        keep = self._keep
+
+        class WholeFetch(DefaultSchedulingStrategy):
+            def iterate(self, records: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
+                return keep(records)
+
+        self._app = app = _App(
+            broker.topics.group,
+            broker=[f"kafka://{server}" for server in broker.servers.split(",")],
+            broker_credentials=_credentials(broker),
+            broker_client_id="guardstream",
+            broker_session_timeout=session_seconds,
+            broker_heartbeat_interval=min(1.0, session_seconds / 4),
+            broker_request_timeout=max(30.0, session_seconds),
+            broker_rebalance_timeout=max(20.0, session_seconds),
+            consumer_auto_offset_reset="earliest",
+            consumer_max_fetch_size=_FETCH_BYTES,
+            ConsumerScheduler=WholeFetch,
+            datadir=self._scratch.name,
+            stream_wait_empty=False,
+            # With none, Faust deals partitions out round robin, and siblings land on different workers.
+            table_standby_replicas=1,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+        self._add_agent("forward", broker.topics.ingress, listener.on_ingress)
+        self._add_agent("judge", [self._journal], listener.on_journal)
+        app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
+        app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
+
+    async def run(self) -> None:
+        app = self._app
+        try:
+            await app.start()
+            while not app.crashed and not app.should_stop:
+                if (await asyncio.wait([self._failure], timeout=0.25))[0]:
+                    self._failure.result()
+                # Around a rebalance a fetch can reach an inbox and its message be dropped.
+                if self._inboxes[False] and not app.rebalancing:
+                    await self._listener.on_ingress()
+            raise GuardstreamError(f"The Kafka consumer has failed: {app.crash_reason!r}")
+        finally:
+            with contextlib.suppress(TimeoutError, KafkaError):
+                async with asyncio.timeout(_STOP_SECONDS):
+                    await app.stop()
+            self._scratch.cleanup()
+
+    def take(self, journal: bool) -> list[tuple[TopicPartition, list[Any]]]:
+        """What has been fetched since the last call, from the journal or from the ingress topics."""
+        fetched, self._inboxes[journal] = self._inboxes[journal], []
+        return fetched
+
+    def highwater(self, tp: TopicPartition) -> int | None:
+        try:
+            return self._app.consumer.highwater(tp)
+        except (AssertionError, IllegalStateError):  # no longer ours
+            return None
+
+    def pause(self, tps: set[TopicPartition]) -> None:
+        """Fetch from all partitions but these."""
+        if tps != self._paused and not self._app.rebalancing:
+            self._app.consumer.resume_partitions(self._paused - tps)
+            self._app.consumer.pause_partitions(tps)
+            self._paused = tps
+
+    async def position(self, tp: TopicPartition) -> int | None:
+        return await self._app.consumer.position(tp)
+
+    async def seek(self, tp: TopicPartition, offset: int) -> None:
+        await self._app.consumer.seek(tp, offset)
+
+    def _keep(self, fetch: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
+        wake: dict[bool, tuple[TP, Any]] = {}
+        for tp, records in fetch.items():
+            is_journal = tp.topic == self._journal
+            self._inboxes[is_journal].append((tp, records))
+            if is_journal not in wake:
+                wake[is_journal] = tp, dataclasses.replace(records[-1], offset=_LAST_OFFSET, value=None)
+            self.fetched_at = time.monotonic()
+        return iter(wake.values())
+
+    def _add_agent(self, name: str, topics: list[str], work: Callable[[], Awaitable[None]]) -> None:
+        async def agent(stream: faust.StreamT[Any]) -> None:
+            # Faust would restart a failed agent past its records. We stop, and they are judged again.
+            try:
+                async for _ in stream:
+                    await work()
+            except Exception as error:
+                if not self._failure.done():
+                    self._failure.set_exception(error)
+                await asyncio.Future()
+
+        channel = self._app.topic(*topics, schema=_Undecoded(), acks=False, maxsize=1)
+        self._app.agent(channel, name=name)(agent)
+
+    async def _on_revoked(self, app: Any, revoked: set[TP], **_: Any) -> None:
+        self._paused = set()
+        await self._listener.on_revoked()
+
+    async def _on_assigned(self, app: Any, assigned: set[TP], **_: Any) -> None:
+        previous, self._generation = self._generation, self._app.consumer_generation_id
+        numbers = {tp.partition for tp in assigned if tp.topic == self._journal}
+        await self._listener.on_assigned(numbers, unbroken=self._generation == previous + 1)
+
+
+def _credentials(broker: Broker) -> Any:
+    if broker.mechanism:
+        return faust.SASLCredentials(
+            username=broker.username,
+            password=broker.password,
+            mechanism=broker.mechanism,
+            ssl_context=broker.tls,
+        )
+    return faust.SSLCredentials(broker.tls) if broker.tls else None

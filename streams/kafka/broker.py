@@ -1,0 +1,121 @@
+"""How to reach a Kafka cluster."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from guardstream.schemas.errors import GuardstreamError, Unavailable
+from guardstream.schemas.topics import Topics
+
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+BATCH_BYTES = 1 << 20
+REQUEST_TIMEOUT_MS = 15_000
+
+_VARIABLE = "GUARDSTREAM_KAFKA_"
+
+
+@dataclass(frozen=True)
+class Broker:
+    servers: str
+    topics: Topics = field(default_factory=Topics)
+    tls: ssl.SSLContext | None = None
+    mechanism: str | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_environment(
+        cls, servers: str, prefix: str = "guard", environment: Mapping[str, str] = os.environ
+    ) -> "Broker":
+        """Takes TLS and SASL from `GUARDSTREAM_KAFKA_*`, so that no secret is on a command line."""
+        names = ("TLS", "CA", "CERT", "CERT_KEY", "SASL", "USERNAME", "PASSWORD")
+        switch, ca, cert, cert_key, mechanism, username, password = (
+            environment.get(_VARIABLE + name) or None for name in names
+        )
+        tls = None
+        if ca or cert or (switch or "0").lower() not in ("0", "false", "no", "off"):
+            try:
+                tls = ssl.create_default_context(cafile=ca)
+                if cert:
+                    tls.load_cert_chain(cert, cert_key)
+            except OSError as error:
+                raise GuardstreamError(
+                    f"{_VARIABLE}CA, _CERT or _CERT_KEY cannot be loaded: {error}"
+                ) from None
+        if mechanism or username or password:
+            mechanism = (mechanism or "").upper()
+            if mechanism not in MECHANISMS or not (username and password):
+                raise GuardstreamError(
+                    f"SASL needs {_VARIABLE}USERNAME, {_VARIABLE}PASSWORD, "
+                    f"and {_VARIABLE}SASL as one of {', '.join(MECHANISMS)}."
+                )
+        return cls(servers, Topics(prefix), tls, mechanism, username, password)
+
+    def options(self) -> dict[str, Any]:
+        """Arguments for any aiokafka client."""
+        protocol = ("SASL_" if self.mechanism else "") + ("SSL" if self.tls else "PLAINTEXT")
+        return {
+            "bootstrap_servers": self.servers.split(","),
+            "client_id": "guardstream",
+            "request_timeout_ms": REQUEST_TIMEOUT_MS,
+            "security_protocol": protocol,
+            "ssl_context": self.tls,
+            "sasl_mechanism": self.mechanism or "PLAIN",
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password,
+        }
+
+    async def producer(self, **options: Any) -> AIOKafkaProducer:
+        producer = AIOKafkaProducer(
+            **self.options(), enable_idempotence=True, max_batch_size=BATCH_BYTES, **options
+        )
+        try:
+            await producer.start()
+        except BaseException:
+            await producer.client.close()
+            await producer.stop()
+            raise
+        return producer
+
+    @asynccontextmanager
+    async def reader(self, *partitions: TopicPartition, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+        """A consumer with no group, at the start of these partitions."""
+        consumer = AIOKafkaConsumer(
+            **self.options(), auto_offset_reset="earliest", enable_auto_commit=False, **options
+        )
+        try:
+            try:
+                await consumer.start()
+            except KafkaError as error:
+                raise self.unreachable(error) from None
+            if partitions:
+                consumer.assign(partitions)
+            yield consumer
+        finally:
+            # aiokafka lets a CancelledError of its own escape if a task of its has not begun yet.
+            await asyncio.gather(consumer.stop(), return_exceptions=True)
+
+    def unreachable(self, error: Exception) -> Unavailable:
+        return Unavailable(
+            f"Kafka at {self.servers} cannot be reached ({type(error).__name__}). "
+            f"Check the address, and the TLS and SASL settings in {_VARIABLE}*."
+        )
+
+
+async def read_until(consumer: AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> AsyncIterator[list[Any]]:
+    """Each fetch until the consumer's position, which unlike a record passes markers, reaches the ends."""
+    while any([await consumer.position(tp) < end for tp, end in ends.items()]):
+        fetched = await consumer.getmany(timeout_ms=20)
+        yield [record for records in fetched.values() for record in records]
+
+
+async def seek_to_ends(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:
+    for tp, end in (await consumer.end_offsets(partitions)).items():
+        consumer.seek(tp, end)

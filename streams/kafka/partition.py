@@ -1,0 +1,168 @@
+"""A journal partition that this worker owns: restore, judge, emit, checkpoint."""
+
+import asyncio
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from guardstream.agents.engine import Engine
+from guardstream.schemas.errors import GuardstreamError, Unavailable
+from guardstream.schemas.journal import Entry, Receipt, Reply, Tick
+from guardstream.schemas.verdicts import Chunk, Kill, Rejected, Verdict
+from guardstream.streams.kafka import journal
+from guardstream.streams.kafka.broker import Broker
+from guardstream.streams.kafka.changelog import Changelog
+from guardstream.streams.kafka.forwarder import Fetcher, Forwarder
+from guardstream.streams.kafka.sink import Sink
+from guardstream.streams.runner import log, log_faults
+
+CHECKPOINT_SECONDS = 1.0
+_COMMIT_SECONDS = 60
+# Long enough for a worker that was fenced because it froze to hear that the partition has moved.
+_RETAKE_SECONDS = 3.0
+
+_TOPIC_OF: dict[type, str] = {
+    Verdict: "verdicts",
+    Chunk: "chunks",
+    Kill: "kills",
+    Rejected: "rejected",
+    Reply: "replies",
+    Receipt: "replies",
+}
+
+
+@dataclass
+class Shared:
+    """What the partitions of one worker have in common."""
+
+    broker: Broker
+    key: bytes
+    fetcher: Fetcher
+    forwarder: Forwarder
+    offsets: AIOKafkaConsumer
+    journal: Sink
+    outs: Sink
+    accept_loss: bool
+
+
+class Partition:
+    def __init__(self, number: int, shared: Shared) -> None:
+        self.number = number
+        self.engine: Engine | None = None
+        self.restored = asyncio.Event()
+        self._shared = shared
+        self._tp = TopicPartition(shared.broker.topics["journal"], number)
+        self._topic_of = {kind: shared.broker.topics[name] for kind, name in _TOPIC_OF.items()}
+        self._changelog = Changelog(shared.broker, number)
+        self._saved: dict[TopicPartition, int] = {}
+        self._saving = asyncio.Lock()
+
+    async def run(self) -> None:
+        """Own the partition until cancelled. After a failed checkpoint, go back to the last good one."""
+        while True:
+            try:
+                await self._restore()
+                while self.engine is not None:
+                    await asyncio.sleep(CHECKPOINT_SECONDS * random.uniform(0.8, 1.2))
+                    await self.checkpoint()
+            except (KafkaError, Unavailable) as error:
+                log.warning("Partition %d could not be restored (%s).", self.number, type(error).__name__)
+            finally:
+                self.engine = None
+                self.restored.set()  # nobody waits for a restore that is not under way
+                await self._changelog.close()
+            await asyncio.sleep(_RETAKE_SECONDS)
+            self.restored.clear()
+
+    def tick(self, resumed: bool = False) -> None:
+        self._shared.journal.put(
+            self._tp.topic, self.number, [journal.outgoing(journal.CONTROL_KEY, Tick(resumed))]
+        )
+
+    async def judge_fetched(self, records: list[Any]) -> None:
+        await self.restored.wait()
+        if (engine := self.engine) is None:
+            return
+        if records[0].offset > engine.position:
+            await self._check_nothing_lost(engine)
+            await self._shared.fetcher.seek(self._tp, engine.position)
+        elif records[-1].offset >= engine.position:
+            self._apply(engine, journal.entries(records[engine.position - records[0].offset :]))
+
+    def judge_written(self, first: int, time: int, records: list[journal.Outgoing]) -> None:
+        """Judge what this worker has just appended, if it comes next, without waiting to fetch it back."""
+        if (engine := self.engine) is not None and first <= engine.position:
+            written: list[Any] = [(offset, time, *record[3]) for offset, record in enumerate(records, first)]
+            self._apply(engine, written)
+
+    async def checkpoint(self) -> None:
+        async with self._saving:
+            if (engine := self.engine) is None:
+                return
+            released = self._shared.forwarder.lanes[self.number].released
+            offsets = {TopicPartition(topic, self.number): offset for topic, offset in released.items()}
+            offsets[self._tp] = engine.position
+            if offsets == self._saved:
+                return
+            rows = engine.checkpoint()
+            try:
+                # Offsets and state must never get ahead of the records that they account for.
+                await self._shared.journal.flush()
+                await self._shared.outs.flush()
+                async with asyncio.timeout(_COMMIT_SECONDS):
+                    await self._changelog.commit(rows, offsets)
+                self._saved = offsets
+            except BaseException as error:
+                self.engine = None  # its changed rows have been taken, and were not stored
+                # aiokafka asserts the state of a transaction that was fenced while it waited.
+                if not isinstance(error, KafkaError | TimeoutError | AssertionError):
+                    raise
+                log.warning("Partition %d lost its checkpoint (%s).", self.number, type(error).__name__)
+
+    def _apply(self, engine: Engine, entries: Iterable[Entry]) -> None:
+        """Never awaits, so a checkpoint cannot see half of a batch."""
+        engine.apply(entries)
+        by_kind: dict[type, list[journal.Outgoing]] = {}
+        encode, no_headers = journal.encode, list[tuple[str, bytes]]()
+        for key, item in engine.out.take():
+            if (records := by_kind.get(type(item))) is None:
+                records = by_kind[type(item)] = []
+            records.append((key, encode(item), no_headers, None))
+        for kind, records in by_kind.items():
+            self._shared.outs.put(self._topic_of[kind], self.number, records)
+        log_faults(engine.out)
+
+    async def _restore(self) -> None:
+        shared = self._shared
+        engine = Engine(self.number, shared.key, await self._changelog.take_over())
+        await self._check_nothing_lost(engine)
+        async with shared.broker.reader(group_id=shared.broker.topics.group) as group:
+            for topic in shared.broker.topics.ingress:
+                tp = TopicPartition(topic, self.number)
+                if (committed := await group.committed(tp)) is not None:
+                    shared.forwarder.expect(tp, committed)
+        self.engine, self._saved = engine, {}
+        self.restored.set()
+        self.tick(resumed=True)
+        log.info(
+            "Partition %d: %d sessions, from offset %d.", self.number, len(engine.sessions), engine.position
+        )
+
+    async def _check_nothing_lost(self, engine: Engine) -> None:
+        position, offsets = engine.position, self._shared.offsets
+        start = (await offsets.beginning_offsets([self._tp]))[self._tp]
+        end = (await offsets.end_offsets([self._tp]))[self._tp]
+        if start <= position <= end:
+            return
+        problem = (
+            f"{self._tp.topic} partition {self.number} holds offsets {start} to {end}, but judging had "
+            f"reached {position}: retention, or deleting the topic, removed records not yet accounted for."
+        )
+        if not self._shared.accept_loss:
+            raise GuardstreamError(f"{problem} To go on without them, start a worker with --accept-loss.")
+        log.critical("%s Going on without them.", problem)
+        engine.position = start

@@ -1,0 +1,120 @@
+"""Writes records in batches and in order. What is put during one round trip goes out in the next."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, errors
+
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.streams.kafka.broker import Broker
+from guardstream.streams.kafka.journal import Outgoing
+from guardstream.streams.runner import log, now_ms
+
+BACKLOG_RECORDS = 20_000
+_RETRY_SECONDS = 0.5
+_HOPELESS = (
+    errors.TopicAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+)
+
+Queues = dict[tuple[str, int], list[Outgoing]]
+OnWritten = Callable[[int, int, int, list[Outgoing]], None]
+"""Told the partition, first offset and append time of records that the broker has acknowledged."""
+
+
+class Sink:
+    """A record is written at least once, and never before one that was put earlier in its partition."""
+
+    def __init__(self, broker: Broker, on_written: OnWritten | None = None) -> None:
+        self.backlog = 0
+        self._broker = broker
+        self._on_written = on_written
+        self._queues: Queues = {}
+        self._wake = asyncio.Event()
+        self._next_round: asyncio.Future[None] | None = None
+
+    def put(self, topic: str, partition: int, records: list[Outgoing]) -> None:
+        """Takes over the list."""
+        if queue := self._queues.get((topic, partition)):
+            queue += records
+        else:
+            self._queues[topic, partition] = records
+        self.backlog += len(records)
+        self._wake.set()
+
+    async def flush(self) -> None:
+        """Return once the broker has acknowledged everything put so far."""
+        if self.backlog:
+            self._next_round = self._next_round or asyncio.get_running_loop().create_future()
+            self._wake.set()
+            await asyncio.shield(self._next_round)
+
+    async def throttle(self) -> None:
+        if self.backlog > BACKLOG_RECORDS:
+            await self.flush()
+
+    async def run(self) -> None:
+        producer = None
+        try:
+            while await self._wake.wait():
+                self._wake.clear()
+                queues, self._queues = self._queues, {}
+                done, self._next_round = self._next_round, None
+                count = sum(map(len, queues.values()))
+                while queues:
+                    try:
+                        producer = producer or await self._broker.producer()
+                        await write(producer, queues, self._on_written)
+                    except _HOPELESS as error:
+                        raise GuardstreamError(f"Kafka refuses our records: {error}") from None
+                    except errors.KafkaError as error:
+                        log.warning("Writing to Kafka failed (%s); trying again.", type(error).__name__)
+                        await abandon(producer)
+                        producer = None
+                        await asyncio.sleep(_RETRY_SECONDS)
+                self.backlog -= count
+                if done is not None:
+                    done.set_result(None)
+        finally:
+            await abandon(producer)
+
+
+async def write(producer: AIOKafkaProducer, queues: Queues, on_written: OnWritten | None = None) -> None:
+    """Empty the queues. After a failure they hold what was not acknowledged."""
+    while queues:
+        sent, time = [], now_ms()
+        for (topic, partition), records in queues.items():
+            batch = producer.create_batch()
+            append = batch.append
+            for key, value, headers, _ in records:
+                if append(timestamp=time, key=key, value=value, headers=headers) is None:
+                    break
+            future = await producer.send_batch(batch, topic, partition=partition)
+            future.add_done_callback(_mark_seen)
+            sent.append((topic, partition, batch.record_count(), future))
+        for topic, partition, count, future in sent:
+            stored = await future  # unlike `producer.flush()`, this raises on a failed write
+            records = queues.pop((topic, partition))
+            if count < len(records):
+                records, queues[topic, partition] = records[:count], records[count:]
+            if on_written is not None and stored.offset >= 0:
+                on_written(partition, stored.offset, stored.timestamp, records)
+
+
+async def abandon(producer: AIOKafkaProducer | None) -> None:
+    """Stop a producer, without waiting for a broker that may be gone."""
+    if producer is not None:
+        with contextlib.suppress(errors.KafkaError, TimeoutError):
+            async with asyncio.timeout(2):
+                await producer.stop()
+        await producer.client.close()
+
+
+def _mark_seen(future: asyncio.Future[Any]) -> None:
+    """Only the first failure of a round is raised; asyncio would log each of the others."""
+    if not future.cancelled():
+        future.exception()

@@ -1,0 +1,168 @@
+"""A worker: forwards and judges the partitions that its group assigns to it."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiokafka.errors import KafkaError
+
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.policy import Policy
+from guardstream.streams import keys
+from guardstream.streams.kafka import journal
+from guardstream.streams.kafka.app import FaustApp
+from guardstream.streams.kafka.broker import Broker
+from guardstream.streams.kafka.control import following
+from guardstream.streams.kafka.forwarder import Forwarder
+from guardstream.streams.kafka.layout import ensure_topics
+from guardstream.streams.kafka.partition import Partition, Shared
+from guardstream.streams.kafka.sink import Sink
+from guardstream.streams.runner import describe, log, now_ms, policy_offer
+
+_TIMER_SECONDS = 0.05
+_QUIET_SECONDS = 30
+_STALLED_SECONDS = 60
+_LAST_CHECKPOINT_SECONDS = 5
+
+
+@dataclass
+class Worker:
+    broker: Broker
+    folder: Path = keys.DEFAULT_FOLDER
+    policy: Policy | None = None
+    partitions: int | None = None
+    replicas: int | None = None
+    session_seconds: float = 6
+    """How long a worker may be silent before its partitions move."""
+    accept_loss: bool = False
+
+    async def run(self) -> None:
+        """Work until SIGTERM or SIGINT. Takes over the process: its signals and its garbage collector."""
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # Faust fetches in a second thread, and by default Python hands over only every 5 ms.
+        sys.setswitchinterval(0.0005)
+        # A fetch makes many thousands of short-lived objects and hardly any cycles.
+        gc.freeze()
+        gc.set_threshold(100_000, 20, 100)
+        try:
+            await self._work(stop)
+        except* GuardstreamError as failures:
+            raise failures.exceptions[0] from None
+
+    async def _work(self, stop: asyncio.Event) -> None:
+        broker, key = self.broker, keys.load_key(self.folder)
+        layout = await ensure_topics(broker, self.partitions, self.replicas)
+        self._owned: dict[int, tuple[Partition, asyncio.Task[None]]] = {}
+        journal_sink, outs = Sink(broker, self._judge_written), Sink(broker)
+        async with (
+            following(broker, layout.partitions) as control,
+            broker.reader() as offsets,
+            asyncio.TaskGroup() as self._tasks,
+        ):
+            await control.join(key, journal_sink)
+            if self.policy is not None:
+                change, report = policy_offer(self.policy, control.policy_versions)
+                if change is not None:
+                    await control.publish(change)
+                log.info("%s", describe(report))
+            self._app = app = FaustApp(broker, self.session_seconds, self)
+            self._forwarder = Forwarder(broker.topics, layout, app, offsets, journal_sink)
+            self._shared = Shared(
+                broker,
+                key,
+                app,
+                self._forwarder,
+                offsets,
+                journal_sink,
+                outs,
+                self.accept_loss,
+            )
+            jobs = (
+                journal_sink.run(), outs.run(), control.run(), app.run(), self._keep_time(), self._watch(),
+                _every(_TIMER_SECONDS, self._forwarder.unblock), _every(1, self._forwarder.report_losses),
+            )  # fmt: skip
+            running = [self._tasks.create_task(job) for job in jobs]
+            await stop.wait()
+            log.info("Stopping.")
+            await self.on_revoked()
+            for task in (*running, *(task for _, task in self._owned.values())):
+                task.cancel()
+
+    async def on_revoked(self) -> None:
+        """Partitions are kept until the next assignment, which mostly gives them back."""
+        self._forwarder.owned = set()
+        last = [self._tasks.create_task(partition.checkpoint()) for partition, _ in self._owned.values()]
+        if last:
+            _, late = await asyncio.wait(last, timeout=_LAST_CHECKPOINT_SECONDS)
+            for task in late:
+                task.cancel()
+
+    async def on_assigned(self, numbers: set[int], unbroken: bool) -> None:
+        """`unbroken` says that no other worker can have had our partitions since the last assignment."""
+        for number in [number for number in self._owned if number not in numbers or not unbroken]:
+            self._owned.pop(number)[1].cancel()
+            self._forwarder.lanes[number].forget_offsets()
+        for number in numbers - self._owned.keys():
+            partition = Partition(number, self._shared)
+            self._owned[number] = partition, self._tasks.create_task(partition.run())
+        self._forwarder.owned = numbers
+        log.info("Assigned partitions: %s.", ", ".join(map(str, sorted(numbers))) or "none")
+
+    async def on_ingress(self) -> None:
+        with contextlib.suppress(KafkaError):  # the records stay in their lanes, for `unblock`
+            await self._forwarder.forward()
+        await self._shared.outs.throttle()
+
+    async def on_journal(self) -> None:
+        for tp, records in self._app.take(journal=True):
+            if owned := self._owned.get(tp.partition):
+                with contextlib.suppress(KafkaError):  # the next record shows the gap again
+                    await owned[0].judge_fetched(records)
+                await self._shared.outs.throttle()
+
+    def _judge_written(self, partition: int, first: int, time: int, records: list[journal.Outgoing]) -> None:
+        if owned := self._owned.get(partition):
+            owned[0].judge_written(first, time, records)
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(_TIMER_SECONDS)
+            now = now_ms()
+            due = [p for p, _ in self._owned.values() if p.engine is not None and p.engine.next_due <= now]
+            for partition in due:
+                partition.tick()
+            if due:
+                await self._shared.journal.flush()
+
+    async def _watch(self) -> None:
+        """After a fatal group error Faust can stay alive and fetch nothing. Then we exit, to be restarted."""
+        while True:
+            await asyncio.sleep(_QUIET_SECONDS)
+            partitions = [partition for partition, _ in self._owned.values()]
+            fetched_at = self._app.fetched_at
+            if not partitions or time.monotonic() - fetched_at < _QUIET_SECONDS:
+                continue
+            partitions[0].tick()
+            await self._shared.journal.flush()
+            await asyncio.sleep(_STALLED_SECONDS)
+            unchanged = partitions == [partition for partition, _ in self._owned.values()]
+            healthy = all(partition.engine for partition in partitions) and not self._shared.outs.backlog
+            if self._app.fetched_at == fetched_at and unchanged and healthy:
+                raise GuardstreamError(
+                    f"The broker takes records, but none was fetched for {_STALLED_SECONDS} s."
+                )
+
+
+async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        with contextlib.suppress(KafkaError):
+            await job()

@@ -1,0 +1,1 @@
+"""Judges recordings, with no broker and no log."""

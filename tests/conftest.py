@@ -1,0 +1,105 @@
+import os
+import secrets
+
+import msgspec
+import pytest
+from hypothesis import settings
+
+from guardstream.schemas.policy import Policy
+from guardstream.streams.embedded import Embedded
+from guardstream.streams.kafka.remote import Remote
+
+from support.broker import Kafka
+from support.cluster import Cluster
+from support.processes import KEY
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = getattr(item, "callspec", None)
+        if "kafka" in item.fixturenames or (parameters and parameters.params.get("backend") == "kafka"):
+            item.add_marker("kafka")
+
+
+def pytest_sessionfinish(session):
+    """A test that is skipped proves nothing, so in CI it fails the run."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("CI"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(kafka, tmp_path_factory):
+    """Two workers, for tests that break nothing."""
+    with Cluster(kafka, tmp_path_factory.mktemp("cluster")) as cluster:
+        for worker in (cluster.start_worker(), cluster.start_worker()):
+            worker.wait_for(r"Assigned partitions: \d, \d\.")
+        yield cluster
+
+
+@pytest.fixture(scope="module", params=["embedded", "kafka"])
+def backend(request):
+    """The cluster to use, or None for the embedded engine."""
+    return request.getfixturevalue("shared_cluster") if request.param == "kafka" else None
+
+
+@pytest.fixture
+async def runner(backend, tmp_path):
+    async with Remote(backend.broker, KEY.encode()) if backend else Embedded(tmp_path) as running:
+        yield running
+        for switch in await running.kills():
+            await running.resume(switch)
+
+
+@pytest.fixture
+async def chat(runner):
+    made = Chat(runner)
+    await made.use({"tools": {"get_*": {"effect": "read"}}})
+    return made
+
+
+class Chat:
+    """One session of a tenant of its own, on either runner."""
+
+    def __init__(self, runner):
+        self.runner, self.tenant, self.session = runner, f"t-{secrets.token_hex(4)}", "chat"
+
+    async def use(self, policy):
+        await self.runner.publish_policy(msgspec.convert(policy, Policy), again=True)
+
+    async def send(self, kind, **fields):
+        return await self.runner.submit(
+            [{"type": kind, "tenant": self.tenant, "session": self.session, **fields}]
+        )
+
+    async def verdict(self, kind, **fields):
+        (verdict,) = (await self.send(kind, **fields)).verdicts
+        return verdict
+
+    async def decide(self, kind, **fields):
+        return (await self.verdict(kind, **fields)).decision
+
+    async def call(self, tool, args, output, **fields):
+        """Run a tool as an obedient agent would. Returns the last decision."""
+        action = await self.verdict("action", tool=tool, args=args, **fields)
+        if action.decision != "allow":
+            return action.decision
+        return await self.decide("result", action=action.event, output=output)
+
+    async def stream(self, *pieces, name="reply", final=True, start=0):
+        chunks, verdicts = [], []
+        for seq, text in enumerate(pieces, start):
+            last = final and seq == start + len(pieces) - 1
+            answer = await self.send("output", stream=name, seq=seq, text=text, final=last)
+            chunks += answer.chunks
+            verdicts += answer.verdicts
+        return chunks, verdicts

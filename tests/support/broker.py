@@ -1,0 +1,138 @@
+"""Real Apache Kafka on loopback, from its own jars in Maven Central. Tests and benchmarks start it."""
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import cjdk
+import jgo
+import trustme
+
+KAFKA = "org.apache.kafka:kafka_2.13:4.3.2+org.slf4j:slf4j-simple:1.7.36"
+USERNAME, PASSWORD = "guard", "test-only"
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in sockets]
+
+
+@functools.cache
+def _java():
+    java = shutil.which("java")
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+    if not (found := re.search(r'version "(\d+)', banner)) or int(found[1]) < 17:
+        java = cjdk.java_home(vendor="temurin-jre", version="21") / "bin" / "java"
+    jars = os.pathsep.join(map(str, jgo.build(KAFKA).all_jars))
+    return [str(java), "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
+
+
+class Kafka:
+    """Node 1 is also the controller. Each node has a plain listener, and one with TLS and SASL."""
+
+    def __init__(self, folder, nodes=1):
+        self.folder = Path(folder)
+        controller, *ports = free_ports(1 + 2 * nodes)
+        self._ports = ports[:nodes]
+        self.address = ",".join(f"127.0.0.1:{port}" for port in self._ports)
+        self.secure_address = f"127.0.0.1:{ports[nodes]}"
+        self.ca_file = self.folder / "ca.pem"
+        self._processes = {}
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca_file)
+        self._write_keystore(authority.issue_cert("127.0.0.1"))
+        for node in range(1, nodes + 1):
+            self._configure(node, controller, ports[node - 1], ports[nodes + node - 1])
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        for node in range(1, len(self._ports) + 1):
+            with open(self.folder / f"{node}.log", "ab") as log:
+                command = [*_java(), "kafka.Kafka", self.folder / f"{node}.properties"]
+                self._processes[node] = subprocess.Popen(command, stdout=log, stderr=log)
+        deadline = time.monotonic() + 120
+        for node, port in enumerate(self._ports, 1):
+            while not _answers(port):
+                if self._processes[node].poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError((self.folder / f"{node}.log").read_text()[-4000:])
+                time.sleep(0.1)
+
+    def kill(self):
+        for process in self._processes.values():
+            process.kill()
+            process.wait()
+
+    def _write_keystore(self, certificate):
+        from cryptography.hazmat.primitives import serialization
+
+        key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
+        pkcs8 = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        (self.folder / "keystore.pem").write_bytes(pkcs8 + certificate.cert_chain_pems[0].bytes())
+
+    def _configure(self, node, controller, plain, secure):
+        listeners = f"PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure}"
+        login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        settings = {
+            "node.id": node,
+            "process.roles": "broker,controller" if node == 1 else "broker",
+            "listeners": listeners + (f",CONTROLLER://127.0.0.1:{controller}" if node == 1 else ""),
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "log.dirs": self.folder / f"data-{node}",
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
+            "offsets.topic.num.partitions": 2,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 2,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.folder / "keystore.pem",
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_{USERNAME}="{PASSWORD}";',
+        }
+        path = self.folder / f"{node}.properties"
+        path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        storage = [
+            "kafka.tools.StorageTool",
+            "format",
+            "--cluster-id",
+            "guardstreamTestClusteQ",
+            "--config",
+            path,
+        ]
+        subprocess.run([*_java(), *storage], check=True, capture_output=True)
+
+
+def _answers(port):
+    """Whether the node serves requests: it accepts connections some time before it does."""
+    api_versions = b"\0\0\0\x0a\0\x12\0\0\0\0\0\x01\xff\xff"
+    try:
+        with socket.create_connection(("127.0.0.1", port), timeout=5) as connection:
+            connection.sendall(api_versions)
+            return bool(connection.recv(4))
+    except OSError:
+        return False

@@ -1,0 +1,93 @@
+"""Workers under a fresh topic prefix, and an outside client of their topics."""
+
+import asyncio
+import contextlib
+import json
+import secrets
+from collections import defaultdict
+from pathlib import Path
+
+from aiokafka import TopicPartition
+
+from guardstream.streams.kafka.broker import Broker
+from guardstream.streams.kafka.layout import ensure_topics
+
+from .processes import GUARDSTREAM, Process
+
+TOPIC_OF = {
+    "input": "inputs",
+    "step": "steps",
+    "end": "steps",
+    "action": "actions",
+    "result": "actions",
+    "output": "outputs",
+}
+
+
+class Cluster:
+    def __init__(self, kafka, folder, policy=None, partitions=4):
+        self.folder, self.partitions = Path(folder), partitions
+        self.prefix = f"test-{secrets.token_hex(4)}"
+        self.broker = Broker.from_environment(kafka.address, self.prefix, {})
+        self.flags = ["--broker", kafka.address, "--prefix", self.prefix]
+        self.policy = self.folder / f"{self.prefix}.yaml"
+        self.policy.write_text(json.dumps(policy or {}))
+        self.workers = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self.workers:
+            worker.end()
+            print(f"--- worker {worker.pid}\n{worker.output}")
+
+    def start_worker(self, *flags, program=(GUARDSTREAM,), **variables):
+        settings = ["--policy", self.policy, "--partitions", self.partitions, "--session-timeout", 3]
+        worker = Process(self.folder, [*program, "worker", *self.flags, *settings, *flags], **variables)
+        self.workers.append(worker)
+        return worker
+
+    @contextlib.asynccontextmanager
+    async def client(self):
+        await ensure_topics(self.broker, self.partitions)
+        names = ("verdicts", "chunks", "kills", "rejected")
+        partitions = [
+            TopicPartition(self.broker.topics[name], n) for name in names for n in range(self.partitions)
+        ]
+        client = Client(self.broker.topics, await self.broker.producer(max_request_size=4 << 20))
+        async with self.broker.reader(*partitions) as reader:
+            reading = asyncio.create_task(client.read(reader))
+            try:
+                yield client
+            finally:
+                reading.cancel()
+                await client.producer.stop()
+
+
+class Client:
+    def __init__(self, topics, producer):
+        self.topics, self.producer = topics, producer
+        self.outs = defaultdict(dict)
+        """By type, then by id, in the order of their first arrival."""
+        self.repeats, self.conflicts = 0, []
+
+    async def publish(self, event, topic=None, key=None, **options):
+        """Returns the future of the broker's acknowledgement."""
+        topic = self.topics[topic or TOPIC_OF[event["type"]]]
+        value = event if isinstance(event, bytes) else json.dumps(event).encode()
+        return await self.producer.send(topic, value, (key or event["session"]).encode(), **options)
+
+    async def read(self, reader):
+        while True:
+            for records in (await reader.getmany(timeout_ms=200)).values():
+                for record in records:
+                    out = json.loads(record.value)
+                    assert record.key.decode() == f"{out['tenant']}/{out['session']}"
+                    first = self.outs[out["type"]].setdefault(out["id"], out)
+                    self.repeats += first is not out
+                    if first != out:
+                        self.conflicts.append((first, out))
+
+    def of(self, kind, session=None):
+        return [out for out in self.outs[kind].values() if session in (None, out["session"])]
