@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import json
+import logging
 import secrets
 import statistics
 import sys
@@ -81,7 +82,7 @@ class Trial:
         for number in numbers:
             key = (b"default/" if self.topic == "journal" else b"") + self.steps.key(number)
             place = self.broker.topics[self.topic], key_hash(key) % PARTITIONS
-            queues[place].append((key, self.steps.event(number), [], None))
+            queues[place].append((key, self.steps.event(number)))
         await write(self.producer, queues)
 
     async def written(self, count):
@@ -197,6 +198,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="the cases whose name holds this text")
     options = parser.parse_args()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         uvloop.run(measure(options.broker or stack.enter_context(Kafka(folder)).address, options))

@@ -9,7 +9,10 @@ _ENGLISH = (
     "3 are direct. Next I need to compare the prices, then check the seats. That failed, so let me try "
     "another date. The total comes to $1,249.50 including tax. Delivery is expected on 2031-03-14."
 )
-_CHINESE = "我先查询订单的状态。客户询问第2件商品能否退款。根据规定,30天内可以退货。共找到12个航班,其中3个直飞。接下来比较价格。"
+_CHINESE = (
+    "我先查询订单的状态。客户询问第2件商品能否退款。根据规定,30天内可以退货。"
+    "共找到12个航班,其中3个直飞。接下来比较价格。"
+)
 _SENTENCES = [f"{sentence}." for sentence in _ENGLISH.rstrip(".").split(". ")]
 _CHINESE_SENTENCES = [f"{sentence}。" for sentence in _CHINESE.rstrip("。").split("。")]
 

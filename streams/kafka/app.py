@@ -6,15 +6,14 @@ scheduler keeps each whole fetch in an inbox, and the message that Faust deliver
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import faust
-from aiokafka import TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
 from faust.app.base import BootStrategy
 from faust.transport.utils import DefaultSchedulingStrategy
@@ -22,8 +21,8 @@ from faust.types import TP
 
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.streams.kafka.broker import Broker
+from guardstream.streams.kafka.transport import Consumer, Transport
 
-_FETCH_BYTES = 1 << 20
 _STOP_SECONDS = 5
 _LAST_OFFSET = 2**62  # Faust drops a message whose offset is below one that it has delivered
 
@@ -74,23 +73,16 @@ class FaustApp:
         self._app = app = _App(
             broker.topics.group,
             broker=[f"kafka://{server}" for server in broker.servers.split(",")],
-            broker_credentials=_credentials(broker),
-            broker_client_id="guardstream",
             broker_session_timeout=session_seconds,
-            broker_heartbeat_interval=min(1.0, session_seconds / 4),
-            broker_request_timeout=max(30.0, session_seconds),
-            broker_rebalance_timeout=max(20.0, session_seconds),
-            consumer_auto_offset_reset="earliest",
-            consumer_max_fetch_size=_FETCH_BYTES,
             ConsumerScheduler=WholeFetch,
             datadir=self._scratch.name,
             stream_wait_empty=False,
-            # With none, Faust deals partitions out round robin, and siblings land on different workers.
-            table_standby_replicas=1,
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
         )
+        app.transport = Transport(app, broker, session_seconds)
+        self._consumer = cast(Consumer, app.consumer)
         self._add_agent("forward", broker.topics.ingress, listener.on_ingress)
         self._add_agent("judge", [self._journal], listener.on_journal)
         app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
@@ -120,22 +112,21 @@ class FaustApp:
 
     def highwater(self, tp: TopicPartition) -> int | None:
         try:
-            return self._app.consumer.highwater(tp)
+            return self._consumer.highwater(tp)
         except (AssertionError, IllegalStateError):  # no longer ours
             return None
 
     def pause(self, tps: set[TopicPartition]) -> None:
         """Fetch from all partitions but these."""
-        if tps != self._paused and not self._app.rebalancing:
-            self._app.consumer.resume_partitions(self._paused - tps)
-            self._app.consumer.pause_partitions(tps)
-            self._paused = tps
+        for tp in tps ^ self._paused:
+            self._consumer.set_paused(tp, tp in tps)
+        self._paused = tps
 
     async def position(self, tp: TopicPartition) -> int | None:
-        return await self._app.consumer.position(tp)
+        return await self._consumer.position(tp)
 
-    async def seek(self, tp: TopicPartition, offset: int) -> None:
-        await self._app.consumer.seek(tp, offset)
+    def seek(self, tp: TopicPartition, offset: int) -> None:
+        self._consumer.move_to(tp, offset)
 
     def _keep(self, fetch: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
         wake: dict[bool, tuple[TP, Any]] = {}
@@ -143,7 +134,7 @@ class FaustApp:
             is_journal = tp.topic == self._journal
             self._inboxes[is_journal].append((tp, records))
             if is_journal not in wake:
-                wake[is_journal] = tp, dataclasses.replace(records[-1], offset=_LAST_OFFSET, value=None)
+                wake[is_journal] = tp, ConsumerRecord(*tp, _LAST_OFFSET, 0, 0, None, None, None, 0, 0, ())
             self.fetched_at = time.monotonic()
         return iter(wake.values())
 
@@ -169,14 +160,3 @@ class FaustApp:
         previous, self._generation = self._generation, self._app.consumer_generation_id
         numbers = {tp.partition for tp in assigned if tp.topic == self._journal}
         await self._listener.on_assigned(numbers, unbroken=self._generation == previous + 1)
-
-
-def _credentials(broker: Broker) -> Any:
-    if broker.mechanism:
-        return faust.SASLCredentials(
-            username=broker.username,
-            password=broker.password,
-            mechanism=broker.mechanism,
-            ssl_context=broker.tls,
-        )
-    return faust.SSLCredentials(broker.tls) if broker.tls else None

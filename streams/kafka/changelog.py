@@ -37,7 +37,7 @@ class Changelog:
         producer = self._producer
         assert producer is not None
         await producer.begin_transaction()
-        await write(producer, {self._tp: [(key, value, [], None) for key, value in rows]})
+        await write(producer, {self._tp: rows})
         await producer.send_offsets_to_transaction(offsets, self._broker.topics.group)
         await producer.commit_transaction()
 

@@ -98,13 +98,15 @@ class Control:
         await self._write("policies", [(change.version.encode(), journal.encode(change))])
 
     async def _write(self, name: str, records: list[tuple[bytes, bytes | None]]) -> int:
-        queues: Queues = {(self._broker.topics[name], 0): [(key, value, [], None) for key, value in records]}
+        queues: Queues = {(self._broker.topics[name], 0): records}
         offsets, producer = [], None
         try:
             async with asyncio.timeout(_WRITE_SECONDS):
                 producer = await self._broker.producer()
                 await write(
-                    producer, queues, lambda _, first, __, batch: offsets.append(first + len(batch) - 1)
+                    producer,
+                    queues,
+                    on_written=lambda _, first, __, batch: offsets.append(first + len(batch) - 1),
                 )
                 async for fetched in read_until(
                     self._consumer, {TopicPartition(self._broker.topics[name], 0): offsets[-1] + 1}
@@ -148,7 +150,7 @@ class Control:
 
     def _copy(self, record: Record, stamp: Stamp | None) -> None:
         if self._journal is not None:
-            copy = journal.outgoing(journal.CONTROL_KEY, record, stamp)
+            copy = journal.CONTROL_KEY, record, stamp, None
             for partition in range(self._partitions):
                 self._journal.put(self._broker.topics["journal"], partition, [copy])
 

@@ -28,7 +28,7 @@ class Fetcher(Protocol):
     def highwater(self, tp: TopicPartition) -> int | None: ...
     def pause(self, tps: set[TopicPartition]) -> None: ...
     async def position(self, tp: TopicPartition) -> int | None: ...
-    async def seek(self, tp: TopicPartition, offset: int) -> None: ...
+    def seek(self, tp: TopicPartition, offset: int) -> None: ...
 
 
 class Forwarder:
@@ -86,9 +86,7 @@ class Forwarder:
                 message = "Retention removed these records before they were judged."
                 log.critical("%s: %s", origin, message)
                 key = session_key(DEFAULT_TENANT, "")
-                note = journal.outgoing(
-                    key, Unreadable(DEFAULT_TENANT, "", None, origin, "event.lost", message)
-                )
+                note = key, Unreadable(DEFAULT_TENANT, "", None, origin, "event.lost", message), None, None
                 self._sink.put(self._journal, journal.key_hash(key) % len(self.lanes), [note])
 
     def _take_fetched(self) -> None:
@@ -116,33 +114,27 @@ class Forwarder:
                 self._holding.discard(number)
                 continue
             for tp in self._siblings[number]:
-                if sum(record.serialized_value_size for record in lane.queues[tp.topic]) > _HELD_BYTES_MAX:
+                if sum(len(record.value or b"") for record in lane.queues[tp.topic]) > _HELD_BYTES_MAX:
                     full.add(tp)
         self._fetcher.pause(full)
         await self._sink.throttle()
 
-    def _copy(self, number: int, records: Iterable[Any]) -> None:
+    def _copy(self, number: int, records: Iterable[tuple[str, Any]]) -> None:
         by_partition: dict[int, list[journal.Outgoing]] = defaultdict(list)
         count, sources = len(self.lanes), self._sources
-        encode, pack, key_hash, header = (
-            journal.encode,
-            journal.pack_stamp,
-            journal.key_hash,
-            journal.STAMP_HEADER,
-        )
+        key_hash = journal.key_hash
         event: Event | Unreadable
-        for record in records:
+        for topic, record in records:
             try:
                 event = read_event(record.value or b"")
             except BadEvent as error:
-                origin = f"{record.topic} partition {number} offset {record.offset}"
+                origin = f"{topic} partition {number} offset {record.offset}"
                 event = unreadable(
                     record.value or b"", error, origin, (record.key or b"").decode(errors="replace")
                 )
             key = session_key(event.tenant, event.session)
-            stamp = sources[record.topic] | number, record.offset, record.timestamp
-            # Written anew: the raw bytes could be made to read as a control record in the journal.
-            copy = key, encode(event), [(header, pack(*stamp))], (event, stamp, None)
-            by_partition[key_hash(key) % count].append(copy)
+            stamp = sources[topic] | number, record.offset, record.timestamp
+            # The event, not its bytes, which could be made to read as a control record in the journal.
+            by_partition[key_hash(key) % count].append((key, event, stamp, None))
         for partition, copies in by_partition.items():
             self._sink.put(self._journal, partition, copies)

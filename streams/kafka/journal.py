@@ -1,8 +1,7 @@
 """How records are laid out in the journal topic."""
 
-import functools
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -18,28 +17,36 @@ CONTROL_KEY = b"control"
 _SOURCES = (*INGRESS, "switches", "policies")
 _STAMP = struct.Struct(">qqq")
 
-pack_stamp = _STAMP.pack
-encode = msgspec.json.Encoder().encode
+_HASHES_KEPT = 1 << 18
 
-Outgoing = tuple[bytes, bytes | None, list[tuple[str, bytes]], Any]
-"""A record to write: key, value, headers, and anything that its writer wants back once it is stored."""
+encode = msgspec.json.Encoder().encode
+_hashes: dict[bytes, int] = {}
+
+Outgoing = tuple[bytes, Record, Stamp | None, str | None]
+"""A journal record before it has an offset: key, record, stamp and ticket."""
 
 
 def source_number(name: str, partition: int = 0) -> int:
     return _SOURCES.index(name) << 24 | partition
 
 
-@functools.lru_cache(maxsize=1 << 17)
 def key_hash(key: bytes) -> int:
     """Modulo the number of partitions, this is where Java's default partitioner puts the key."""
-    return int(murmur2(key)) & 0x7FFFFFFF
+    if (found := _hashes.get(key)) is None:
+        if len(_hashes) >= _HASHES_KEPT:
+            _hashes.clear()
+        found = _hashes[key] = murmur2(key) & 0x7FFFFFFF
+    return found
 
 
-def outgoing(key: bytes, record: Record, stamp: Stamp | None = None, ticket: str | None = None) -> Outgoing:
-    headers = [(STAMP_HEADER, pack_stamp(*stamp))] if stamp else []
-    if ticket is not None:
-        headers.append((TICKET_HEADER, ticket.encode()))
-    return key, encode(record), headers, (record, stamp, ticket)
+def fill(append: Callable[..., Any], time: int, records: list[Outgoing]) -> None:
+    pack = _STAMP.pack
+    for key, record, stamp, ticket in records:
+        headers = [(STAMP_HEADER, pack(*stamp))] if stamp else []
+        if ticket is not None:
+            headers.append((TICKET_HEADER, ticket.encode()))
+        if append(timestamp=time, key=key, value=encode(record), headers=headers) is None:
+            return
 
 
 def entries(records: Iterable[Any]) -> Iterator[Entry]:

@@ -3,6 +3,7 @@
 import heapq
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
@@ -33,8 +34,8 @@ class Lane:
         self.reached[topic] = records[-1].offset + 1
         self._latest[topic] = records[-1].timestamp
 
-    def release(self, ends: Mapping[str, int | None]) -> Iterable[Any]:
-        """The records that no unread one can precede. An end of None is not known yet."""
+    def release(self, ends: Mapping[str, int | None]) -> Iterable[tuple[str, Any]]:
+        """The records that no unread one can precede, with their topics. An end of None is not known yet."""
         unread = [
             self._latest[topic] for topic, end in ends.items() if end is None or self.reached[topic] < end
         ]
@@ -42,7 +43,7 @@ class Lane:
         runs = []
         for topic, queue in self.queues.items():
             if queue and (count := len(queue) if limit is None else bisect_right(queue, limit, key=_time)):
-                runs.append(queue[:count])
+                runs.append(zip(repeat(topic), queue[:count]))
                 self.released[topic] = queue[count - 1].offset + 1
                 del queue[:count]
-        return runs[0] if len(runs) == 1 else heapq.merge(*runs, key=_time)
+        return runs[0] if len(runs) == 1 else heapq.merge(*runs, key=lambda pair: pair[1].timestamp)

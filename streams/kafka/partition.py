@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from guardstream.agents.engine import Engine
+from guardstream.agents.outbox import Item
 from guardstream.schemas.errors import GuardstreamError, Unavailable
 from guardstream.schemas.journal import Entry, Receipt, Reply, Tick
 from guardstream.schemas.verdicts import Chunk, Kill, Rejected, Verdict
@@ -21,6 +23,7 @@ from guardstream.streams.kafka.sink import Sink
 from guardstream.streams.runner import log, log_faults
 
 CHECKPOINT_SECONDS = 1.0
+_WORTH_SKIPPING = 200  # records; fetching fewer back costs less than a fetch thrown away
 _COMMIT_SECONDS = 60
 # Long enough for a worker that was fenced because it froze to hear that the partition has moved.
 _RETAKE_SECONDS = 3.0
@@ -80,7 +83,7 @@ class Partition:
 
     def tick(self, resumed: bool = False) -> None:
         self._shared.journal.put(
-            self._tp.topic, self.number, [journal.outgoing(journal.CONTROL_KEY, Tick(resumed))]
+            self._tp.topic, self.number, [(journal.CONTROL_KEY, Tick(resumed), None, None)]
         )
 
     async def judge_fetched(self, records: list[Any]) -> None:
@@ -89,15 +92,19 @@ class Partition:
             return
         if records[0].offset > engine.position:
             await self._check_nothing_lost(engine)
-            await self._shared.fetcher.seek(self._tp, engine.position)
+            self._shared.fetcher.seek(self._tp, engine.position)
         elif records[-1].offset >= engine.position:
             self._apply(engine, journal.entries(records[engine.position - records[0].offset :]))
 
     def judge_written(self, first: int, time: int, records: list[journal.Outgoing]) -> None:
         """Judge what this worker has just appended, if it comes next, without waiting to fetch it back."""
         if (engine := self.engine) is not None and first <= engine.position:
-            written: list[Any] = [(offset, time, *record[3]) for offset, record in enumerate(records, first)]
-            self._apply(engine, written)
+            placed = enumerate(records, first)
+            self._apply(
+                engine, ((at, time, record, stamp, ticket) for at, (_, record, stamp, ticket) in placed)
+            )
+            if len(records) >= _WORTH_SKIPPING:
+                self._shared.fetcher.seek(self._tp, engine.position)
 
     async def checkpoint(self) -> None:
         async with self._saving:
@@ -126,12 +133,9 @@ class Partition:
     def _apply(self, engine: Engine, entries: Iterable[Entry]) -> None:
         """Never awaits, so a checkpoint cannot see half of a batch."""
         engine.apply(entries)
-        by_kind: dict[type, list[journal.Outgoing]] = {}
-        encode, no_headers = journal.encode, list[tuple[str, bytes]]()
-        for key, item in engine.out.take():
-            if (records := by_kind.get(type(item))) is None:
-                records = by_kind[type(item)] = []
-            records.append((key, encode(item), no_headers, None))
+        by_kind: dict[type, list[Item]] = defaultdict(list)
+        for item in engine.out.take():
+            by_kind[type(item[1])].append(item)
         for kind, records in by_kind.items():
             self._shared.outs.put(self._topic_of[kind], self.number, records)
         log_faults(engine.out)

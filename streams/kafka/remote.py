@@ -32,13 +32,14 @@ from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.broker import Broker, read_until, seek_to_ends
 from guardstream.streams.kafka.control import following
 from guardstream.streams.kafka.layout import ensure_topics
-from guardstream.streams.kafka.sink import BACKLOG_RECORDS, Sink
+from guardstream.streams.kafka.sink import Sink
 from guardstream.streams.runner import Runner, log, now_ms
 
 RECEIPT_SECONDS = 5.0
 _READY_SECONDS = 2.0
 _KILLED_WAIT_SECONDS = 0.25
 _CLOCK_SKEW_MS = 60_000
+_BACKLOG_MAX = 100_000
 _SEARCHES_MAX = 16
 
 _decode_reply = msgspec.json.Decoder(Reply | Receipt).decode
@@ -58,7 +59,7 @@ class Remote(Runner):
         self._broker = broker
         self._key = key
         self._wanted = partitions, replicas
-        self._sink = Sink(broker)
+        self._sink = Sink(broker, journal.fill)
         self._receipts: deque[Receipt] = deque(maxlen=100_000)
         self._receipt_came = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -154,7 +155,7 @@ class Remote(Runner):
     def _append(self, records: list[tuple[Record, str]]) -> None:
         if self._key is None:
             raise GuardstreamError("Events can be judged only with the cluster's key.")
-        if self._failure is not None or self._sink.backlog > 5 * BACKLOG_RECORDS:
+        if self._failure is not None or self._sink.backlog > _BACKLOG_MAX:
             raise Unavailable(self._failure or "Kafka is not taking records as fast as they come.")
         by_partition = defaultdict(list)
         for index, (record, ticket) in enumerate(records):
@@ -165,7 +166,7 @@ class Remote(Runner):
                 key, partition = journal.CONTROL_KEY, index % self.partitions
             if isinstance(record, BaseEvent) and record.id is None:
                 record.id = f"@{ticket}"  # a write that has to be tried again is then a repeat
-            by_partition[partition].append(journal.outgoing(key, record, ticket=ticket))
+            by_partition[partition].append((key, record, None, ticket))
         for partition, outgoing in by_partition.items():
             self._sink.put(self._broker.topics["journal"], partition, outgoing)
 

@@ -5,14 +5,14 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from aiokafka import AIOKafkaProducer, errors
 
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.streams.kafka.broker import Broker
-from guardstream.streams.kafka.journal import Outgoing
 from guardstream.streams.runner import log, now_ms
 
-BACKLOG_RECORDS = 20_000
+BACKLOG_RECORDS = 3000
 _RETRY_SECONDS = 0.5
 _HOPELESS = (
     errors.TopicAuthorizationFailedError,
@@ -21,23 +21,40 @@ _HOPELESS = (
     errors.RecordListTooLargeError,
 )
 
-Queues = dict[tuple[str, int], list[Outgoing]]
-OnWritten = Callable[[int, int, int, list[Outgoing]], None]
+_encode = msgspec.json.Encoder().encode
+
+Queues = dict[tuple[str, int], list[Any]]
+Fill = Callable[[Callable[..., Any], int, list[Any]], None]
+"""Appends records to a batch until it is full. Encoding them only now keeps fewer objects alive."""
+OnWritten = Callable[[int, int, int, list[Any]], None]
 """Told the partition, first offset and append time of records that the broker has acknowledged."""
+
+
+def fill_bytes(append: Callable[..., Any], time: int, records: list[tuple[bytes, bytes | None]]) -> None:
+    for key, value in records:
+        if append(timestamp=time, key=key, value=value) is None:
+            return
+
+
+def fill_json(append: Callable[..., Any], time: int, records: list[tuple[bytes, Any]]) -> None:
+    for key, item in records:
+        if append(timestamp=time, key=key, value=_encode(item)) is None:
+            return
 
 
 class Sink:
     """A record is written at least once, and never before one that was put earlier in its partition."""
 
-    def __init__(self, broker: Broker, on_written: OnWritten | None = None) -> None:
+    def __init__(self, broker: Broker, fill: Fill, on_written: OnWritten | None = None) -> None:
         self.backlog = 0
         self._broker = broker
+        self._fill = fill
         self._on_written = on_written
         self._queues: Queues = {}
         self._wake = asyncio.Event()
         self._next_round: asyncio.Future[None] | None = None
 
-    def put(self, topic: str, partition: int, records: list[Outgoing]) -> None:
+    def put(self, topic: str, partition: int, records: list[Any]) -> None:
         """Takes over the list."""
         if queue := self._queues.get((topic, partition)):
             queue += records
@@ -68,7 +85,7 @@ class Sink:
                 while queues:
                     try:
                         producer = producer or await self._broker.producer()
-                        await write(producer, queues, self._on_written)
+                        await write(producer, queues, self._fill, self._on_written)
                     except _HOPELESS as error:
                         raise GuardstreamError(f"Kafka refuses our records: {error}") from None
                     except errors.KafkaError as error:
@@ -83,16 +100,15 @@ class Sink:
             await abandon(producer)
 
 
-async def write(producer: AIOKafkaProducer, queues: Queues, on_written: OnWritten | None = None) -> None:
+async def write(
+    producer: AIOKafkaProducer, queues: Queues, fill: Fill = fill_bytes, on_written: OnWritten | None = None
+) -> None:
     """Empty the queues. After a failure they hold what was not acknowledged."""
     while queues:
         sent, time = [], now_ms()
         for (topic, partition), records in queues.items():
             batch = producer.create_batch()
-            append = batch.append
-            for key, value, headers, _ in records:
-                if append(timestamp=time, key=key, value=value, headers=headers) is None:
-                    break
+            fill(batch.append, time, records)
             future = await producer.send_batch(batch, topic, partition=partition)
             future.add_done_callback(_mark_seen)
             sent.append((topic, partition, batch.record_count(), future))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import signal
 import sys
 import time
@@ -22,7 +23,7 @@ from guardstream.streams.kafka.control import following
 from guardstream.streams.kafka.forwarder import Forwarder
 from guardstream.streams.kafka.layout import ensure_topics
 from guardstream.streams.kafka.partition import Partition, Shared
-from guardstream.streams.kafka.sink import Sink
+from guardstream.streams.kafka.sink import Sink, fill_json
 from guardstream.streams.runner import describe, log, now_ms, policy_offer
 
 _TIMER_SECONDS = 0.05
@@ -49,9 +50,6 @@ class Worker:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         # Faust fetches in a second thread, and by default Python hands over only every 5 ms.
         sys.setswitchinterval(0.0005)
-        # A fetch makes many thousands of short-lived objects and hardly any cycles.
-        gc.freeze()
-        gc.set_threshold(100_000, 20, 100)
         try:
             await self._work(stop)
         except* GuardstreamError as failures:
@@ -61,7 +59,7 @@ class Worker:
         broker, key = self.broker, keys.load_key(self.folder)
         layout = await ensure_topics(broker, self.partitions, self.replicas)
         self._owned: dict[int, tuple[Partition, asyncio.Task[None]]] = {}
-        journal_sink, outs = Sink(broker, self._judge_written), Sink(broker)
+        journal_sink, outs = Sink(broker, journal.fill, self._judge_written), Sink(broker, fill_json)
         async with (
             following(broker, layout.partitions) as control,
             broker.reader() as offsets,
@@ -87,6 +85,7 @@ class Worker:
             )
             jobs = (
                 journal_sink.run(), outs.run(), control.run(), app.run(), self._keep_time(), self._watch(),
+                _collect_garbage(),
                 _every(_TIMER_SECONDS, self._forwarder.unblock), _every(1, self._forwarder.report_losses),
             )  # fmt: skip
             running = [self._tasks.create_task(job) for job in jobs]
@@ -166,3 +165,12 @@ async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(seconds)
         with contextlib.suppress(KafkaError):
             await job()
+
+
+async def _collect_garbage() -> None:
+    """A fetch makes many objects and no cycles. Collecting by count would take a third of our time."""
+    gc.freeze()
+    gc.disable()
+    for turn in itertools.count(1):
+        await asyncio.sleep(2)
+        gc.collect(1 if turn % 300 else 2)
