@@ -3,9 +3,14 @@
 A stream must hold back just the text that could still grow into a match, or change one. That text
 is a prefix of some match, and the prefixes of a regular language are regular too. So one parse gives
 both the pattern and the pattern of its prefixes, and the two cannot drift apart.
+
+Holding back a little more than that is harmless, and two such roundings keep the automaton small
+enough to stay in memory. The unfinished word is always held, so prefixes that lie within one word
+need no pattern of their own; and long counted repeats count as unbounded.
 """
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from re import _parser  # type: ignore[attr-defined]
@@ -14,6 +19,10 @@ from typing import Any, NamedTuple
 from guardstream.agents.redaction.folding import fold
 
 Node = tuple[Any, Any]
+
+_WORD_CODES = frozenset([*map(ord, string.ascii_letters + string.digits + "_.+-/%@=$~'"), *range(0xC0, 0x250)])
+WORD = r"[\w.+\-/%@=$~'\x{c0}-\x{24f}]*"
+_COUNT_MAX = 4
 
 _CATEGORIES = {
     _parser.CATEGORY_DIGIT: r"\d",
@@ -40,6 +49,10 @@ class Forms(NamedTuple):
     """Its matches, with no groups."""
     prefixes: str
     """Every beginning of a match, from the empty one to the match itself."""
+    past_word: str | None
+    """Enough of the prefixes to cover those that are not a `WORD`. None if all of them are."""
+    rounded: str
+    """Its matches and a few more, for use inside the prefixes of a longer expression."""
     captured: str
     """Its matches, with the group `value`, if it has one, as group 1."""
     repeated: tuple[str, ...] = ()
@@ -59,7 +72,8 @@ def translate(pattern: str, then: str = "") -> Forms:
         forms = _sequence(parts)
         if then:
             ahead = _sequence(_parts(_parser.parse(then), 0, None))
-            forms = forms._replace(prefixes=_sequence([*parts, ahead]).prefixes)
+            longer = _sequence([*parts, ahead])
+            forms = forms._replace(prefixes=longer.prefixes, past_word=longer.past_word)
     except (re.error, OverflowError) as error:
         raise ValueError(str(error)) from None
     except RecursionError:
@@ -105,15 +119,16 @@ def _node(node: Node, flags: int, value_group: int | None) -> Iterator[Forms]:
     op, argument = node
     if op is _parser.LITERAL:
         # Text is folded before it is searched, so a literal must be too.
-        yield from (_character(_escape(ord(char)), flags) for char in fold(chr(argument)))
+        yield from (_character([(op, ord(char))], flags) for char in fold(chr(argument)))
     elif op is _parser.NOT_LITERAL:
-        yield _character(f"[^{_escape(argument)}]", flags)
+        yield _character([(_parser.NEGATE, None), (_parser.LITERAL, argument)], flags)
     elif op is _parser.ANY:
-        yield _character("(?s:.)" if flags & re.DOTALL else ".", 0)
+        yield _single("(?s:.)" if flags & re.DOTALL else ".", in_word=False)
     elif op is _parser.IN:
-        yield _character(f"[{''.join(map(_class_item, argument))}]", flags)
+        yield _character(argument, flags)
     elif op is _parser.AT and argument in _BOUNDARIES:
-        yield Forms(_BOUNDARIES[argument], "", _BOUNDARIES[argument])
+        boundary = _BOUNDARIES[argument]
+        yield Forms(boundary, "", None, boundary, boundary)
     elif op is _parser.BRANCH:
         yield _choice([_sequence(_parts(option, flags, value_group)) for option in argument[1]])
     elif op is _parser.SUBPATTERN:
@@ -145,15 +160,41 @@ def _class_item(item: Node) -> str:
     return _CATEGORIES[argument] if op is _parser.CATEGORY else _escape(argument)
 
 
-def _character(text: str, flags: int) -> Forms:
-    text = f"(?i:{text})" if flags & re.IGNORECASE else text
-    return Forms(text, f"{text}?", text, single=True)
+def _in_word(item: Node) -> bool:
+    op, argument = item
+    if op is _parser.RANGE:
+        return _WORD_CODES.issuperset(range(argument[0], min(argument[1], max(_WORD_CODES) + 1) + 1))
+    if op is _parser.CATEGORY:
+        return argument in (_parser.CATEGORY_DIGIT, _parser.CATEGORY_WORD)
+    return op is _parser.LITERAL and argument in _WORD_CODES
+
+
+def _character(items: list[Node], flags: int) -> Forms:
+    text, in_word = f"[{''.join(map(_class_item, items))}]", all(map(_in_word, items))
+    if not flags & re.IGNORECASE:
+        return _single(text, in_word)
+    # RE2 would let "k" match the Kelvin sign, which is no part of a word; so ASCII is done here.
+    if all(op is _parser.LITERAL and code < 128 for op, code in items):
+        cases = sorted({case for _, code in items for case in (chr(code).lower(), chr(code).upper())})
+        return _single(f"[{''.join(_escape(ord(case)) for case in cases)}]", in_word)
+    return _single(f"(?i:{text})", in_word=False)
+
+
+def _single(text: str, in_word: bool) -> Forms:
+    return Forms(text, f"{text}?", None if in_word else text, text, text, single=True)
+
+
+def _either(*options: str | None) -> str | None:
+    present = [option for option in options if option is not None]
+    return f"(?:{'|'.join(present)})" if present else None
 
 
 def _choice(options: list[Forms]) -> Forms:
     return Forms(
         whole=f"(?:{'|'.join(option.whole for option in options)})",
         prefixes=f"(?:{'|'.join(option.prefixes for option in options)})",
+        past_word=_either(*(option.past_word for option in options)),
+        rounded=f"(?:{'|'.join(option.rounded for option in options)})",
         captured=f"(?:{'|'.join(option.captured for option in options)})",
         repeated=tuple(item for option in options for item in option.repeated),
     )
@@ -163,17 +204,25 @@ def _sequence(parts: list[Forms]) -> Forms:
     if len(parts) == 1:
         return parts[0]
     # A prefix either ends inside the first part, or has all of it and a prefix of the rest.
-    prefixes = ""
+    prefixes, past_word = "", None
     for part in reversed(parts):
+        if part.past_word is None:
+            past_word = past_word and part.rounded + past_word
+        elif not prefixes:
+            past_word = part.past_word
+        else:
+            past_word = _either(None if part.single else part.past_word, part.rounded + prefixes)
         if not prefixes:
             prefixes = part.prefixes
         elif part.single or not part.prefixes:
-            prefixes = f"(?:{part.whole}{prefixes})?"
+            prefixes = f"(?:{part.rounded}{prefixes})?"
         else:
-            prefixes = f"(?:{part.prefixes}|{part.whole}{prefixes})"
+            prefixes = f"(?:{part.prefixes}|{part.rounded}{prefixes})"
     return Forms(
         whole="".join(part.whole for part in parts),
         prefixes=prefixes,
+        past_word=past_word,
+        rounded="".join(part.rounded for part in parts),
         captured="".join(part.captured for part in parts),
         repeated=tuple(item for part in parts for item in part.repeated),
     )
@@ -181,13 +230,20 @@ def _sequence(parts: list[Forms]) -> Forms:
 
 def _repeat(inner: Forms, least: int, most: int | None, lazy: bool) -> Forms:
     count = f"{{{least},{'' if most is None else most}}}{'?' * lazy}"
+    bound = most if most is not None and most <= _COUNT_MAX else None
     if most == 0:
         prefixes = ""
     elif inner.single:
-        prefixes = f"{inner.whole}{{0,{most or ''}}}"
+        prefixes = f"{inner.whole}{{0,{bound or ''}}}"
     elif most == 1:
         prefixes = inner.prefixes
     else:
-        prefixes = f"(?:{inner.whole}){{0,{'' if most is None else most - 1}}}{inner.prefixes}"
-    repeated = (inner.whole,) if inner.single and most is None else inner.repeated
-    return Forms(f"(?:{inner.whole}){count}", prefixes, f"(?:{inner.captured}){count}", repeated)
+        prefixes = f"(?:{inner.rounded}){{0,{bound - 1 if bound else ''}}}{inner.prefixes}"
+    return Forms(
+        whole=f"(?:{inner.whole}){count}",
+        prefixes=prefixes,
+        past_word=inner.past_word and (inner.past_word if most == 1 else prefixes),
+        rounded=f"(?:{inner.rounded}){{{least if bound else min(least, 1)},{bound or ''}}}" * (most != 0),
+        captured=f"(?:{inner.captured}){count}",
+        repeated=(inner.whole,) if inner.single and most is None else inner.repeated,
+    )

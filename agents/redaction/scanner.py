@@ -19,6 +19,7 @@ from msgspec import Struct
 from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search, compile_set
 from guardstream.agents.redaction.detector import CONTEXT_BYTES, Detector, text_before
 from guardstream.agents.redaction.folding import DISGUISED, Original, find_disguise, fold
+from guardstream.agents.redaction.patterns import WORD
 
 HOLD_CHARS = 4096
 DECODE_DEPTH_MAX = 2
@@ -92,22 +93,14 @@ class Scanner:
         return compile_set([*wholes, DISGUISED])
 
     @cached_property
-    def _growing(self) -> str:
-        return rf"(?:{'|'.join(d.forms.prefixes for d in self.detectors if d.pattern)})\z"
-
-    @cached_property
     def _find_frontier(self) -> Search:
-        return compile_search(self._growing, longest=True)
-
-    @cached_property
-    def _gate(self) -> Search:
-        """Finds the frontier, unless a finished candidate starts before it."""
-        wholes = (detector.forms.whole for detector in self.detectors if detector.pattern)
-        return compile_search("|".join([self._growing, *wholes]), longest=True)
+        """Anchored at the end of the text, so RE2 reads backwards, and only as far as it must."""
+        growing = (detector.forms.past_word for detector in self.detectors if detector.pattern)
+        return compile_search(rf"(?:{'|'.join([WORD, *filter(None, growing)])})\z", longest=True)
 
     def compile(self) -> None:
         """Build now what is otherwise built on first use."""
-        _ = self.occurring, self._find_frontier, self._gate
+        _ = self.occurring, self._find_frontier
 
     def exempts(self, value: str) -> bool:
         return self._exempt is not None and self._exempt(value)
@@ -128,12 +121,11 @@ class Scanner:
     def pass_plain(self, progress: Progress, text: str) -> str | None:
         """The fast path of `feed`: the text that a chunk releases, or None if it needs a closer look."""
         room = progress.room - len(text)
-        if room <= 0 or progress.unsettled or not (text.isascii() or not find_disguise(text)):
+        if room <= 0 or progress.unsettled:
             return None
         seen, start = progress.seen + text.encode(), progress.frontier
-        size = len(seen)
-        frontier, end = self._gate(ANYWHERE, seen, start, size)[0]
-        if end != size:
+        frontier = self._find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
+        if (frontier > start or not text.isascii()) and self.occurring(seen[start and start - 1 :]):
             return None
         progress.room = room
         if frontier > 2 * CONTEXT_BYTES:
