@@ -3,29 +3,22 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
+from guardstream.agents.answer.evidence import Evidence
+from guardstream.agents.answer.pipeline import Answer, Memory, Pipeline
 from guardstream.agents.redaction.masker import Catalogue, Masker, NameFinder, Report
-from guardstream.agents.redaction.scanner import Progress
-from guardstream.agents.redaction.strategies import Vault
 from guardstream.agents.redaction.structures import as_text, mask_value, rewrite
 from guardstream.schemas.answers import AnswerRules
 from guardstream.schemas.events import Action, Input, Result, Step, message_text
 from guardstream.schemas.redaction import Redaction
 from guardstream.schemas.verdicts import Reason
 
+__all__ = ["Answer", "Cleaned", "ContentGuard", "Memory", "NameFinder"]
+
+_NOTHING = Evidence()
 # The keys of a chat message that tie it to others, and hold nothing that anyone wrote.
 _MESSAGE_LINKS = frozenset({"id", "role", "tool_call_id", "type"})
-
-
-class Memory(Vault, omit_defaults=True):
-    """What one session has taught the guard."""
-
-
-class Answer(Report, omit_defaults=True):
-    """One open stream."""
-
-    scan: Progress = field(default_factory=Progress)
 
 
 class Cleaned(Struct, gc=False):
@@ -49,7 +42,10 @@ class ContentGuard:
         self._model = Masker(catalogue, "model", key)
         self._tool = Masker(catalogue, "tool", key)
         self._log = Masker(catalogue, "log", key)
-        self._person = Masker(catalogue, "person", key)
+        answers = Pipeline(catalogue, output, key)
+        self._witness = answers.witness
+        # Bound here rather than wrapped in a method: one more call is a twentieth of a chunk's cost.
+        self.feed = answers.feed
         self._secrets = catalogue.scanner(d for d in catalogue.detectors if d.family == "secret")
         self._restoring_tools = redaction.restore
 
@@ -67,19 +63,15 @@ class ContentGuard:
 
     def remember(self, memory: Memory, event: Input | Result, tool: str | None) -> None:
         """Learn from an accepted input or result what later answers are checked against."""
+        evidence = memory.evidence or Evidence()
+        if isinstance(event, Input):
+            self._witness.note_input(evidence, event)
+        else:
+            self._witness.note_result(evidence, event, tool)
+        memory.evidence = None if evidence == _NOTHING else evidence
 
     def open(self) -> Answer:
         return Answer()
-
-    def feed(self, memory: Memory, answer: Answer, text: str, final: bool) -> str:
-        """Take an answer's next text, and give what may be shown now."""
-        if answer.refusal is not None:
-            return ""
-        scanner = self._person.scanner
-        shown = None if final else scanner.pass_plain(answer.scan, text)
-        if shown is None:
-            shown = self._person.render(scanner.feed(answer.scan, text, final), memory, answer)
-        return shown
 
     def find_secrets(self, text: str) -> bool:
         scanner = self._secrets

@@ -44,7 +44,7 @@ class AnswerRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     """Which links to other hosts stay: those that show no sign of carrying data, or none."""
     canaries: Phrases = ()
     """Strings planted in prompts or data. An answer that holds one is refused."""
-    prompt_leak_chars: Annotated[int, Meta(ge=40, le=1000)] | None = 160
+    prompt_leak_chars: Annotated[int, Meta(ge=40, le=1000)] | None = 120
     """An answer is refused once it repeats this much of a system prompt. Null turns the check off."""
     encoded: Literal["mask", "refuse", "allow"] = "mask"
     """What to do with a long run of base64 or hexadecimal text."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -37,6 +37,8 @@ class Detector:
     """False for what is only reported, and stays in the text."""
     continues: bool = False
     """Counts only right after a masked value, as part of it."""
+    setting: str = ""
+    """Where in the policy it was declared, if it is a user's."""
 
     @cached_property
     def rule(self) -> str:
@@ -84,11 +86,12 @@ class Detector:
 
     def checked(self, setting: str) -> "Detector":
         """Compile a user's detector now, so that a fault is reported at load, with its place."""
+        detector = replace(self, setting=setting)
         try:
-            _ = self.search
+            _ = detector.search
         except ValueError as error:
             raise ValueError(f"{setting}: this pattern cannot be used: {error}") from None
-        return self
+        return detector
 
 
 def text_before(text: bytes, start: int) -> str:

@@ -21,6 +21,9 @@ from guardstream.schemas.verdicts import Reason
 NameFinder = Callable[[str], Iterable[tuple[int, int, str]]]
 """Gives the start, the end and the kind, `name` or `address`, of each that a text holds."""
 
+Judge = Callable[[Finding], str]
+"""Notes a finding that is not a value to mask, and gives what stands in its place."""
+
 BUILT_IN = (*CREDENTIALS, *PERSONAL, *ENCODINGS)
 
 _DEFAULTS: dict[Destination, dict[str, Strategy]] = {
@@ -61,7 +64,6 @@ class Catalogue:
         self._check_kinds("disable", settings.disable)
         known = (*own, *BUILT_IN, *((NAME, ADDRESS) if names else ()))
         self.detectors = [detector for detector in known if detector.kind not in settings.disable]
-        self._customised = bool(own)
         self._allowed = frozenset(fold(value).casefold() for value in settings.allow)
         patterns = [
             Detector("allow", pattern).checked(f"redaction.allow_patterns[{index}]").forms.whole
@@ -91,9 +93,14 @@ class Catalogue:
             detectors += tuple(e for e in encodings if personal or e.kind != "spelled_digits")
         exempt = self._is_allowed if self._allowed or self._search_allowed else None
         finder = self._find_names if NAME in detectors or ADDRESS in detectors else None
-        if exempt is None and finder is None and not self._customised:
-            return _shared_scanner(detectors)
-        return Scanner(detectors, exempt, finder)
+        scanner = Scanner(detectors, exempt, finder) if exempt or finder else _shared_scanner(detectors)
+        if any(detector.setting for detector in detectors):
+            try:
+                scanner.compile()
+            except ValueError as error:
+                settings = ", ".join(detector.setting for detector in detectors if detector.setting)
+                raise ValueError(f"{settings[:200]}: {error}") from None
+        return scanner
 
     def _is_allowed(self, value: str) -> bool:
         if value.casefold() in self._allowed:
@@ -149,18 +156,12 @@ class Masker:
         self.scanner = catalogue.scanner([*self.strategies, *more])
         self._key = key
 
-    def mask(self, text: str, vault: Vault, report: Report, context: str = "") -> str:
-        """A whole text."""
-        if self.scanner.is_plain(text):
-            return text
-        return self.render(self.scanner.scan(text, context), vault, report)
-
     def render(
         self,
         pieces: Iterable[Piece],
         vault: Vault,
         report: Report,
-        judge: Callable[[Finding], str] | None = None,
+        judge: Judge | None = None,
     ) -> str:
         """Join what a scanner gave, up to a refusal. `judge` takes the findings of the `more` detectors."""
         parts = []

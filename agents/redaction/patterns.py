@@ -20,7 +20,9 @@ from guardstream.agents.redaction.folding import fold
 
 Node = tuple[Any, Any]
 
-_WORD_CODES = frozenset([*map(ord, string.ascii_letters + string.digits + "_.+-/%@=$~'"), *range(0xC0, 0x250)])
+_WORD_CODES = frozenset(
+    [*map(ord, string.ascii_letters + string.digits + "_.+-/%@=$~'"), *range(0xC0, 0x250)]
+)
 WORD = r"[\w.+\-/%@=$~'\x{c0}-\x{24f}]*"
 _COUNT_MAX = 4
 

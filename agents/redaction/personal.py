@@ -94,7 +94,8 @@ PERSONAL = (
     Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}"),
     Detector(
         "email",
-        rf"{_LOCAL}+(?:\.{_LOCAL}+)*(?:{_AT}| @ ){_LABEL}(?:{_DOT}{_LABEL})*{_DOT}(?:com|org|net|edu|gov|io|cn|uk|de|example)\b",
+        rf"{_LOCAL}+(?:\.{_LOCAL}+)*(?:{_AT}| @ ){_LABEL}(?:{_DOT}{_LABEL})*"
+        rf"{_DOT}(?:com|org|net|edu|gov|io|cn|uk|de|example)\b",
     ),
     # Region and birth date are evidence enough: a number with a mistyped check digit still identifies.
     number(
@@ -120,7 +121,8 @@ PERSONAL = (
         r"\d{8,19}",
         label="ACCOUNT",
         context=near(
-            r"bank account|checking account|savings account|acct|routing|银行账[号户]|收款账[号户]|银行卡号?|卡号",
+            r"bank account|checking account|savings account|acct|routing"
+            r"|银行账[号户]|收款账[号户]|银行卡号?|卡号",
             16,
         ),
     ),
@@ -164,13 +166,15 @@ PERSONAL = (
     # North America. Ten bare digits are told from a timestamp by their area code and exchange.
     number(
         "phone",
-        rf"(?:(?:\+|00)?1{_DOT_GAP}?)?(?:[(（]\d{{3}}[)）]{GAP}?\d{{3}}{_DOT_GAP}?|\d{{3}}[.\-—]\d{{3}}[.\-—]|[2-9]\d\d [2-9]\d\d{GAP})\d{{4}}{_EXTENSION}",
+        rf"(?:(?:\+|00)?1{_DOT_GAP}?)?(?:[(（]\d{{3}}[)）]{GAP}?\d{{3}}{_DOT_GAP}?"
+        rf"|\d{{3}}[.\-—]\d{{3}}[.\-—]|[2-9]\d\d [2-9]\d\d{GAP})\d{{4}}{_EXTENSION}",
     ),
     number(
         "phone",
         r"\b[2-9][0-8]\d[2-9]\d{6}\b",
         confirm=checksums.not_a_constant,
-        not_before=r"(?:[.#$€£¥_\-]|[*/+^<>=%×] ?|(?<![a-z])(?:id|order|invoice|number|no|isbn|seed|size|订单号?|单号|编号)[\s\"':：#.]*(?:is )?)\Z",
+        not_before=r"(?:[.#$€£¥_\-]|[*/+^<>=%×] ?"
+        r"|(?<![a-z])(?:id|order|invoice|number|no|isbn|seed|size|订单号?|单号|编号)[\s\"':：#.]*(?:is )?)\Z",
         not_after=r"[.,]\d| ?[*+^=×]| (?:bytes|ms|ns)\b",
     ),
     Detector(

@@ -84,6 +84,7 @@ class Scanner:
         self.detectors = detectors
         self._exempt = exempt
         self._finder = finder
+        self.needs_whole_text = finder is not None
 
     @cached_property
     def occurring(self) -> Callable[[bytes], list[int]]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from guardstream.agents.redaction.credentials import kind_named_by
-from guardstream.agents.redaction.masker import Masker, Report
+from guardstream.agents.redaction.masker import Judge, Masker, Report
 from guardstream.agents.redaction.scanner import Finding
 from guardstream.agents.redaction.strategies import Vault
 
@@ -48,7 +48,7 @@ def rewrite(value: Any, change: Change, key: str = "", depth: int = 0) -> Any:
     return value if same else entries
 
 
-def mask_value(masker: Masker, value: Any, vault: Vault, report: Report) -> Any:
+def mask_value(masker: Masker, value: Any, vault: Vault, report: Report, judge: Judge | None = None) -> Any:
     """Mask a text or a structure. A key serves as the context of its value."""
 
     def change(text: str, key: str) -> str:
@@ -57,15 +57,17 @@ def mask_value(masker: Masker, value: Any, vault: Vault, report: Report) -> Any:
             for detector in masker.strategies:
                 if detector.kind == kind and not masker.scanner.exempts(text):
                     return masker.render([Finding(detector, text, True)], vault, report)
-        if masker.scanner.is_plain(text):
-            return text
-        # JSON inside a string, as tools return it: a placeholder for a bare number needs quotes.
-        if (inner := _parse(text)) is not None:
+        plain = masker.scanner.is_plain(text)
+        # JSON inside a string, as tools return it: an escape can hide a value, and a placeholder
+        # for a bare number needs quotes.
+        if (not plain or "\\" in text) and (inner := parse_json(text)) is not None:
             masked = rewrite(inner, change)
             if masked is not inner:
                 return as_text(masked)
             # Parsing keeps only the last of two equal keys, so the text still gets its turn.
-        return masker.render(masker.scanner.scan(text, f"{key}: " if key else ""), vault, report)
+        if plain:
+            return text
+        return masker.render(masker.scanner.scan(text, f"{key}: " if key else ""), vault, report, judge)
 
     try:
         return rewrite(value, change)
@@ -78,7 +80,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _parse(text: str) -> Any:
+def parse_json(text: str) -> Any:
     if not text.lstrip().startswith(("{", "[")):
         return None
     try:

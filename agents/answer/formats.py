@@ -1,0 +1,49 @@
+"""Answers that must be JSON of a given shape."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from guardstream.agents.redaction.masker import Report
+
+
+class Format:
+    def __init__(self, schema: dict[str, Any]) -> None:
+        import jsonschema_rs  # Only policies with a schema pay for this import.
+
+        try:
+            self._validator = jsonschema_rs.validator_for(
+                schema,
+                retriever=_no_retrieval,
+                validate_formats=True,
+                pattern_options=jsonschema_rs.RegexOptions(),  # The engine that runs in linear time.
+            )
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            raise ValueError(f"output.schema: {str(error).splitlines()[0]}") from None
+
+    def parse(self, text: str, report: Report) -> Any:
+        try:
+            # The first is strict about numbers and surrogates; the second can see repeated keys.
+            value = msgspec.json.decode(text)
+            json.loads(text, object_pairs_hook=_refuse_repeats)
+        except (ValueError, RecursionError):
+            report.refuse("output.schema", "The answer is not one JSON value with distinct keys.")
+            return None
+        return value
+
+    def check(self, value: Any, report: Report) -> None:
+        error = next(self._validator.iter_errors(value), None)
+        if error is not None:
+            # The path into the schema is the policy's own text; a path into the answer is not.
+            place = "/".join(map(str, error.schema_path))
+            report.refuse("output.schema", f"The answer does not satisfy its schema, at `#/{place}`.")
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError
+
+
+def _no_retrieval(uri: str) -> Any:
+    raise ValueError("a schema must be complete in itself; references to others are not fetched")

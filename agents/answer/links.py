@@ -1,0 +1,63 @@
+"""Which addresses an answer may link to, or load images from."""
+
+import html
+import re
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from guardstream.agents.redaction.checksums import mixed
+
+_SCHEME = re.compile(r"([a-z][a-z0-9+.\-]*):", re.IGNORECASE)
+# What browsers skip in an address, and so what hides "java\tscript:" from a simple test.
+_SKIPPED = re.compile(r"[\x00-\x20\x7f]")
+_OPAQUE = re.compile(r"[A-Za-z0-9]{20,}")
+# A query, user-info, parameters, a second address, encoded spaces, or one of our placeholders.
+_CARRIER = re.compile(r"\?.|[@=]|://|%(?:20|40|0A)|\[[A-Z]|\*\*\*")
+_HOST = re.compile(r"(?:\*\.)?[\w\-]+(?:\.[\w\-]+)*")
+_THIS_MACHINE = ("localhost", "127.0.0.1")
+
+
+class Hosts:
+    def __init__(self, allowed: Iterable[str], plain_links: bool) -> None:
+        names = [host.lower().removesuffix(".") for host in allowed]
+        for name in names:
+            if not _HOST.fullmatch(name):
+                raise ValueError(
+                    f"output.allowed_hosts: {name!r} is not a host such as example.com or *.example.com"
+                )
+        self._exact = frozenset(names)
+        self._suffixes = tuple(name[1:] for name in names if name.startswith("*."))
+        self.plain_links = plain_links
+
+    def permits(self, address: str, *, image: bool = False) -> bool:
+        """An image is fetched with no click, so even its plainest address can carry data."""
+        address = _SKIPPED.sub("", html.unescape(address))
+        if "\\" in address:
+            return False  # Renderers and browsers disagree on where such a host ends.
+        scheme = _SCHEME.match(address)
+        if scheme is None and not address.startswith("//"):
+            return True
+        name, rest = (scheme[1].lower(), address[scheme.end() :]) if scheme else ("https", address)
+        if name in ("mailto", "tel"):
+            return not image and "?" not in rest
+        if name not in ("http", "https", "ftp"):
+            return False
+        rest = rest.lstrip("/")
+        try:
+            host = (urlsplit(f"//{rest}").hostname or "").removesuffix(".")
+        except ValueError:
+            # Brackets where the host should be: a masked IP address, which leads nowhere.
+            host = ""
+            rest = re.sub(r"^\[IP\w*\]", "", rest)
+        if host in self._exact or host.endswith(self._suffixes):
+            return True
+        if image or not self.plain_links:
+            return False
+        return host in _THIS_MACHINE or not _carries_data(rest)
+
+
+def _carries_data(address: str) -> bool:
+    address = re.sub(r"^([^/?#]*)/@", r"\1/", address)  # A profile, such as example.com/@name.
+    return bool(_CARRIER.search(address)) or any(
+        mixed(run) or len(run) >= 40 for run in _OPAQUE.findall(address)
+    )

@@ -1,0 +1,304 @@
+"""Keeps scripts, and links and images that would carry data away, out of Markdown and HTML.
+
+Text passes untouched up to a character that may begin a construct. The construct is then held
+until it ends or reaches its bound, and is judged on that text alone, so chunking changes nothing.
+"""
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from guardstream.agents.answer import blocks, tags
+from guardstream.agents.answer.links import Hosts
+from guardstream.agents.redaction.automata import compile_set
+
+CONSTRUCT_CHARS_MAX = 2048
+BEFORE_CHARS = 160
+# A reserved name that never resolves. The slash keeps what follows out of the host.
+NOWHERE = "blocked.invalid/"
+
+# How far code can be trusted to be rendered as code. The middle two last until a blank line.
+SURE, SPANS_IN_DOUBT, IN_HTML_BLOCK, LOST = range(4)
+
+# Each begins with a plain character, which lets `re` skip ahead quickly. `\Z` catches a cut one.
+_BEGINNINGS = r"`|<|~(?:~~|~?\Z)|!(?:\[|\Z)|\](?:[(:]|\Z)|:(?://|/?\Z)|w(?:ww\.|w?w?\Z)"
+find_beginning = re.compile(_BEGINNINGS).search
+_find_in_doubt = re.compile(rf"{_BEGINNINGS}|\n|=").search
+_find_risks = compile_set([r"<[A-Za-z/!?]|!\[|\][(:]|://|www\."])
+
+_RUN = re.compile(r"`+|~+")
+_REST_OF_LINE = re.compile(r"[^\n\r]*")
+_TAG = re.compile(r"<(?:[A-Za-z/!?][^<>\n\r]*)?")
+_IN_SPAN = re.compile(r"[^`|\n\r]*")
+_AUTOLINK = re.compile(r"<[A-Za-z][A-Za-z0-9+.\-]+:[^ \t]*\Z")
+_COMMENT = re.compile(r"<!--.*--")
+_SCRIPT_END = re.compile(r"</script\s{0,8}>", re.IGNORECASE)
+_ADDRESS = r"(?:[^ \t\n\r()]|\([^ \t\n\r()]*\)?)*+"
+_DESTINATION = re.compile(rf"\](?:[(:][ \t\n\r>]*+(<[^>\n\r]*|{_ADDRESS}))?")
+_IMAGE = re.compile(rf"""!(?:\[[^\[\]\n\r`<\\]*+(?:\](?:\(({_ADDRESS})(?: (?:"[^"\n\r]*"?)?)?)?)?)?""")
+BARE_ADDRESS = re.compile(r"(?:[^\s<\]，。；：！？、（）【】「」“”]|\](?!\())*+")
+_ADDRESS_LEAD = re.compile(r":/?/?|w(?:w(?:w\.?)?)?")
+_WEB_SCHEME = re.compile(r"(?:https?|ftp)\Z", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n[ \t]*\r?\Z")
+_ACTIVE_ATTRIBUTE = re.compile(
+    r"(?:\bon[a-z]{3,}|style|href|src\w*|background|action|ping|\s{32})\s*\Z", re.I
+)
+TRAILING = ".,:;!?)\"'`*_~>"
+
+
+class Markup(Struct, array_like=True, gc=False):
+    """Where the cleaner is in one answer."""
+
+    before: str = "\n\n"
+    """The end of what was released. An answer begins as if after a blank line."""
+    held: str = ""
+    fence: str = ""
+    """The marks that opened the code block that we are in."""
+    indent: int = 0
+    doubt: int = SURE
+    open_tag: bool = False
+    """Something like `a<b` was released, which a browser may read as a tag that is still open."""
+
+
+class _Unfinished(Exception):
+    """More text is needed to judge a construct."""
+
+
+def has_risk(text: str) -> bool:
+    return bool(_find_risks(text.encode()))
+
+
+def pass_plain(state: Markup, text: str) -> bool:
+    """The fast path: True if the text may be released as it is."""
+    if state.held:
+        return False
+    if state.fence:
+        if "\n" in text or "\r" in text:
+            return False
+    elif (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text):
+        return False
+    state.before = (state.before + text)[-BEFORE_CHARS:]
+    return True
+
+
+class Cleaner:
+    """One pass over the held text and what has arrived since."""
+
+    def __init__(
+        self, state: Markup, hosts: Hosts, known: Callable[[str], bool], stop_at_fault: bool
+    ) -> None:
+        self._state = state
+        self._hosts = hosts
+        self._known = known
+        self._stop_at_fault = stop_at_fault
+        self._text = ""
+        self._final = False
+        self._out: list[str] = []
+        self.faults: list[str] = []
+        """What was taken out or disarmed: `script`, `html`, `image` or `link`."""
+
+    def feed(self, text: str, final: bool) -> str:
+        state = self._state
+        self._text = text = state.held + text
+        self._final, at = final, 0
+        while not (self.faults and self._stop_at_fault):
+            if state.fence:
+                found = blocks.possible_end(state.fence[0], state.indent).search(text, at)
+            else:
+                found = (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text, at)
+            start = found.start() if found else len(text)
+            self._emit(text[at:start])
+            at = start
+            if found is None:
+                break
+            try:
+                at = self._code_line(at) if state.fence else _HANDLERS[text[at]](self, at)
+            except _Unfinished:
+                break
+        state.held = text[at:]
+        return "".join(self._out)
+
+    def _emit(self, text: str) -> None:
+        self._out.append(text)
+        self._state.before = (self._state.before + text[-BEFORE_CHARS:])[-BEFORE_CHARS:]
+
+    def _keep(self, start: int, end: int) -> int:
+        self._emit(self._text[start:end])
+        return end
+
+    def _replace(self, fault: str, stand_in: str, end: int) -> int:
+        self.faults.append(fault)
+        if not self._stop_at_fault:
+            self._emit(stand_in)
+        return end
+
+    def _doubt(self, level: int) -> None:
+        self._state.doubt = max(self._state.doubt, level)
+
+    def _need(self, end: int) -> None:
+        if end > len(self._text) and not self._final:
+            raise _Unfinished
+
+    def _extent(self, pattern: re.Pattern[str], at: int) -> tuple[re.Match[str], bool]:
+        """Match a pattern that accepts all its own prefixes, and say whether it ended within the bound."""
+        found = pattern.match(self._text, at, at + CONSTRUCT_CHARS_MAX)
+        assert found is not None
+        self._need(found.end() + 1)
+        return found, found.end() - at < CONSTRUCT_CHARS_MAX
+
+    def _code_line(self, at: int) -> int:
+        state = self._state
+        line, whole = self._extent(_REST_OF_LINE, at + 1)
+        ends = blocks.ends_block(line[0], state.fence, state.indent) if whole else None
+        if ends is None:
+            state.fence, state.doubt = "", LOST
+            return at
+        if ends:
+            state.fence = ""
+        return self._keep(at, line.end())
+
+    def _marks(self, at: int) -> int:
+        """Backticks or tildes: a fence, a code span, or neither."""
+        state = self._state
+        run, _ = self._extent(_RUN, at)
+        if state.doubt == LOST:
+            return self._keep(at, run.end())
+        if len(run[0]) >= 3 and blocks.starts_line(state.before):
+            info, whole = self._extent(_REST_OF_LINE, run.end())
+            if run[0][0] == "~" or "`" not in info[0]:
+                indent = blocks.fence_indent(state.before)
+                # Renderers put the rest of the line in an attribute, or show it if this is no fence.
+                if indent is None or not whole or state.doubt == IN_HTML_BLOCK or has_risk(info[0]):
+                    state.doubt = LOST
+                    return self._keep(at, run.end())
+                state.fence, state.indent, state.doubt = run[0], indent, SURE
+                return self._keep(at, info.end())
+        if run[0][0] == "`" and not state.doubt:
+            end = None if state.before.endswith("\\") else self._span_end(run)
+            if end is not None:
+                return self._keep(at, end)
+            state.doubt = SPANS_IN_DOUBT
+        return self._keep(at, run.end())
+
+    def _span_end(self, opening: re.Match[str]) -> int | None:
+        at = opening.end()
+        while at - opening.end() < CONSTRUCT_CHARS_MAX:
+            # A bar may end a table's cell, and the span with it.
+            at = self._extent(_IN_SPAN, at)[0].end()
+            if not self._text.startswith("`", at):
+                break
+            run, whole = self._extent(_RUN, at)
+            at = run.end()
+            if whole and run[0] == opening[0]:
+                return at
+        return None
+
+    def _angle(self, at: int) -> int:
+        state = self._state
+        found, whole = self._extent(_TAG, at)
+        tag, end = found[0], found.end()
+        if tag == "<":
+            return self._keep(at, end)
+        if tags.ACTIVE.match(tag) and tag[1:7].lower() == "script":
+            return self._script(at)
+        in_block = state.doubt >= IN_HTML_BLOCK or blocks.starts_line(state.before)
+        if not (whole and self._text.startswith(">", end)):
+            if in_block or not tag[1].isalpha() or tags.ACTIVE.match(tag) or not whole:
+                return self._replace("html", "&lt;", at + 1)
+            state.open_tag = True
+            self._doubt(SPANS_IN_DOUBT)
+            return self._keep(at, at + 1)
+        if _AUTOLINK.match(tag):
+            if state.doubt >= IN_HTML_BLOCK and "=" in tag:
+                return self._replace("html", "&lt;", at + 1)  # A browser would read attributes in it.
+            if not self._permits(tag[1:]):
+                return self._replace("link", f"<https://{NOWHERE}>", end + 1)
+        elif not (_COMMENT.fullmatch(tag) or tags.is_inert(f"{tag}>", self._hosts)):
+            if "=" in tag:
+                return self._replace("html", "(markup removed)", end + 1)
+            return self._replace("html", "&lt;", at + 1)
+        elif in_block:
+            self._doubt(LOST if tag[:4].lower() == "<pre" else IN_HTML_BLOCK)
+        if "`" in tag:
+            self._doubt(SPANS_IN_DOUBT)
+        # A renderer may not take it for a tag, so what is inside is still read as Markdown.
+        return self._keep(at, at + 1)
+
+    def _script(self, at: int) -> int:
+        closing = _SCRIPT_END.search(self._text, at, at + CONSTRUCT_CHARS_MAX)
+        if closing is not None:
+            return self._replace("script", "(script removed)", closing.end())
+        self._need(at + CONSTRUCT_CHARS_MAX)
+        return self._replace("script", "&lt;", at + 1)
+
+    def _image(self, at: int) -> int:
+        found, whole = self._extent(_IMAGE, at)
+        if found[0] == "!":
+            return self._keep(at, at + 1)
+        if not (whole and found[1] is not None and self._text.startswith(")", found.end())):
+            # A reference, whose address may come much later, or a form too odd to be sure of.
+            return self._replace("image", "!\\[", at + 2)
+        address = found[1]
+        if address.startswith("<") or not _balanced(address) or not self._hosts.permits(address, image=True):
+            return self._replace("image", "(image removed)", found.end() + 1)
+        return self._keep(at, at + 2)
+
+    def _destination(self, at: int) -> int:
+        """The address of an inline link, or of a reference's definition."""
+        found, whole = self._extent(_DESTINATION, at)
+        address = found[1]
+        if address is None:
+            return self._keep(at, at + 1)
+        defines, end = found[0][1] == ":", found.end()
+        if defines or "`" in address or not self._text.startswith(")", end):
+            self._doubt(SPANS_IN_DOUBT)  # A title may follow, in which a backtick opens nothing.
+        relative = whole and not re.search(r"[:&]|[/\\]{2}", address)
+        if relative or (whole and _balanced(address) and self._permits(address.removeprefix("<"))):
+            return self._keep(at, at + 1)
+        return self._replace("link", f"{found[0][:2]}{'<' * address.startswith('<')}https://{NOWHERE}", end)
+
+    def _bare_address(self, at: int) -> int:
+        """An address in running text, which most renderers turn into a link."""
+        lead = self._extent(_ADDRESS_LEAD, at)[0]
+        if not (lead[0] == "www." or (lead[0] == "://" and _WEB_SCHEME.search(self._state.before[-5:]))):
+            return self._keep(at, at + 1)
+        found, whole = self._extent(BARE_ADDRESS, lead.end())
+        address = found[0].rstrip(TRAILING)
+        # In an attribute that was let through, the quote ends the address.
+        address = re.split("[\"']>|[\"'] ?/>", address, maxsplit=1)[0]
+        if "`" in found[0]:
+            self._doubt(SPANS_IN_DOUBT)
+        if not address or (whole and self._permits(f"https://{lead[0].strip(':/')}{address}")):
+            return self._keep(at, lead.end())
+        return self._replace("link", lead[0] + NOWHERE, lead.end() + len(address))
+
+    def _line_end(self, at: int) -> int:
+        if self._state.doubt != LOST and _BLANK_LINE.search(self._state.before):
+            self._state.doubt = SURE
+        return self._keep(at, at + 1)
+
+    def _equals(self, at: int) -> int:
+        if self._state.open_tag and _ACTIVE_ATTRIBUTE.search(self._state.before):
+            return self._replace("html", "&#61;", at + 1)
+        return self._keep(at, at + 1)
+
+    def _permits(self, address: str) -> bool:
+        return self._hosts.permits(address) or (self._hosts.plain_links and self._known(address))
+
+
+def _balanced(address: str) -> bool:
+    return address.count("(") == address.count(")")
+
+
+_HANDLERS: dict[str, Callable[[Cleaner, int], int]] = {
+    "`": Cleaner._marks,
+    "~": Cleaner._marks,
+    "<": Cleaner._angle,
+    "!": Cleaner._image,
+    "]": Cleaner._destination,
+    ":": Cleaner._bare_address,
+    "w": Cleaner._bare_address,
+    "\n": Cleaner._line_end,
+    "=": Cleaner._equals,
+}

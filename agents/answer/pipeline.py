@@ -1,0 +1,162 @@
+"""Takes an answer through all its checks: prompt leaks, then values and phrases, then markup.
+
+Each stage gives the same output however its input is cut, so the chain does too. Markup comes last
+because it must judge the very text that will be rendered, placeholders included.
+"""
+
+from functools import partial
+
+import msgspec
+
+from guardstream.agents.answer import leaks, markup
+from guardstream.agents.answer.evidence import Evidence, Witness
+from guardstream.agents.answer.formats import Format
+from guardstream.agents.answer.links import Hosts
+from guardstream.agents.answer.phrases import Phrases
+from guardstream.agents.redaction.masker import Catalogue, Judge, Masker, Report
+from guardstream.agents.redaction.scanner import Progress
+from guardstream.agents.redaction.strategies import Vault
+from guardstream.agents.redaction.structures import mask_value, rewrite
+from guardstream.schemas.answers import AnswerRules
+from guardstream.schemas.verdicts import Reason
+
+WHOLE_CHARS_MAX = 32_768
+
+_NO_EVIDENCE = Evidence()
+_FAULTS = {
+    "script": "The answer had a script.",
+    "html": "The answer had HTML that could run code or load something.",
+    "image": "The answer had an image that is not surely from an allowed host.",
+    "link": "The answer had a link that could run code, or carry data to a host that is not allowed.",
+}
+
+
+class Memory(Vault, omit_defaults=True):
+    """What one session has taught the guard. About 16 KB at most."""
+
+    evidence: Evidence | None = None
+
+
+class Answer(Report, omit_defaults=True):
+    """One open stream."""
+
+    scan: Progress = msgspec.field(default_factory=Progress)
+    layout: markup.Markup = msgspec.field(default_factory=markup.Markup)
+    recital: leaks.Recital | None = None
+    waiting: str = ""
+    """All the text so far, where answers are released whole."""
+    begun: bool = False
+
+
+class Pipeline:
+    def __init__(self, catalogue: Catalogue, rules: AnswerRules, key: bytes) -> None:
+        self.witness = Witness(rules, key)
+        self._rules = rules
+        self._phrases = Phrases(rules, self.witness)
+        self._masker = Masker(catalogue, "person", key, self._phrases.detectors)
+        self._scanner = self._masker.scanner
+        self._hosts = Hosts(rules.allowed_hosts, rules.links == "plain")
+        self._format = None if rules.schema is None else Format(rules.schema)
+        self._releases_whole = self._format is not None or self._scanner.needs_whole_text
+        self._cleans_markup = rules.markup != "allow"
+
+    def feed(self, memory: Memory, answer: Answer, text: str, final: bool) -> str:
+        """Take an answer's next text, and give what may be shown now."""
+        if answer.refusal is not None:
+            return ""
+        if self._releases_whole:
+            return self._collect(memory, answer, text, final)
+        if final and not answer.begun:
+            return self._whole(memory, answer, text)
+        answer.begun = True
+        leaked = False
+        if memory.evidence is not None:
+            answer.recital = answer.recital or leaks.Recital()
+            text, leaked = self._withhold(memory, answer.recital, text, final)
+        shown = self._pass_on(memory, answer, text, final and not leaked)
+        if leaked:
+            _refuse_leak(answer)
+        return shown
+
+    def _pass_on(self, memory: Memory, answer: Answer, text: str, final: bool) -> str:
+        shown = None if final else self._scanner.pass_plain(answer.scan, text)
+        if shown is None:
+            pieces = self._scanner.feed(answer.scan, text, final)
+            shown = self._masker.render(pieces, memory, answer, self._judge(memory, answer))
+            final = final and answer.refusal is None
+        if self._cleans_markup and (final or (shown and not markup.pass_plain(answer.layout, shown))):
+            return self._clean_markup(memory, answer, answer.layout, shown, final)
+        return shown
+
+    def _whole(self, memory: Memory, answer: Answer, text: str) -> str:
+        """The same as a stream of one chunk, but a stage is skipped where one look shows it has no work."""
+        text, leaked = self._withhold(memory, leaks.Recital(), text, True)
+        if leaked:
+            shown = "" if self._releases_whole else self._pass_on(memory, answer, text, False)
+            _refuse_leak(answer)
+            return shown
+        if not self._scanner.is_plain(text):
+            text = self._masker.render(self._scanner.scan(text), memory, answer, self._judge(memory, answer))
+        if self._cleans_markup and (answer.refusal is not None or markup.has_risk(text)):
+            return self._clean_markup(memory, answer, answer.layout, text, answer.refusal is None)
+        return text
+
+    def _collect(self, memory: Memory, answer: Answer, text: str, final: bool) -> str:
+        text, answer.waiting = answer.waiting + text, ""
+        if final:
+            shown = (
+                self._structured(memory, answer, text) if self._format else self._whole(memory, answer, text)
+            )
+            return shown if answer.refusal is None else ""
+        if len(text) > WHOLE_CHARS_MAX:
+            answer.refuse(
+                "output.size", f"A stream that is released whole may have {WHOLE_CHARS_MAX} characters."
+            )
+        else:
+            answer.waiting = text
+        return ""
+
+    def _structured(self, memory: Memory, answer: Answer, text: str) -> str:
+        """Check each string on its own, so that the JSON stays whole. What is released fits the schema."""
+        assert self._format is not None
+
+        def finish(string: str, _key: str) -> str:
+            if self._withhold(memory, leaks.Recital(), string, True)[1]:
+                _refuse_leak(answer)
+            if self._cleans_markup and markup.has_risk(string):
+                return self._clean_markup(memory, answer, markup.Markup(), string, True)
+            return string
+
+        parsed = self._format.parse(text, answer)
+        value = mask_value(self._masker, parsed, memory, answer, self._judge(memory, answer))
+        if answer.refusal is None:
+            value = rewrite(value, finish)
+            self._format.check(value, answer)
+        return text if value is parsed else msgspec.json.encode(value).decode()
+
+    def _judge(self, memory: Memory, answer: Answer) -> Judge:
+        return partial(self._phrases.judge, memory.evidence or _NO_EVIDENCE, answer)
+
+    def _withhold(self, memory: Memory, recital: leaks.Recital, text: str, final: bool) -> tuple[str, bool]:
+        evidence, limit = memory.evidence, self._rules.prompt_leak_chars
+        if evidence is None or limit is None or not evidence.prompt_runs:
+            return text, False
+        return leaks.withhold(recital, evidence.prompt_runs, limit, text, final)
+
+    def _clean_markup(
+        self, memory: Memory, answer: Answer, state: markup.Markup, text: str, final: bool
+    ) -> str:
+        refuses = self._rules.markup == "refuse"
+        known = partial(self.witness.has_seen, memory.evidence or _NO_EVIDENCE)
+        cleaner = markup.Cleaner(state, self._hosts, known, stop_at_fault=refuses)
+        shown = cleaner.feed(text, final)
+        for fault in cleaner.faults:
+            if refuses:
+                answer.refuse(f"output.{fault}", _FAULTS[fault])
+            else:
+                answer.note(Reason(f"output.{fault}", "warning", f"{_FAULTS[fault]} It was made harmless."))
+        return shown
+
+
+def _refuse_leak(answer: Answer) -> None:
+    answer.refuse("output.prompt_leak", "The answer repeats a long piece of a system prompt.")
