@@ -165,7 +165,7 @@ def _class_item(item: Node) -> str:
 def _in_word(item: Node) -> bool:
     op, argument = item
     if op is _parser.RANGE:
-        return _WORD_CODES.issuperset(range(argument[0], min(argument[1], max(_WORD_CODES) + 1) + 1))
+        return all(code in _WORD_CODES for code in range(argument[0], argument[1] + 1))
     if op is _parser.CATEGORY:
         return argument in (_parser.CATEGORY_DIGIT, _parser.CATEGORY_WORD)
     return op is _parser.LITERAL and argument in _WORD_CODES
