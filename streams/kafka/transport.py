@@ -41,6 +41,8 @@ fetcher.PartitionRecords = _Records
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
+    logger = driver.logger
+
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         session_ms = int(transport.session_seconds * 1000)
         return AIOKafkaConsumer(

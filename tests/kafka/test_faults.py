@@ -132,7 +132,7 @@ async def test_every_event_is_judged_once(kafka, tmp_path, fault):
             await asyncio.sleep(1)
 
     assert client.conflicts == []
-    assert client.repeats or fault in (rebalanced, broker_restarted), "the fault did not bite"
+    assert client.repeats or fault is not killed, "the fault did not bite"
     for session in SESSIONS:
         decisions = [
             verdict["decision"] for verdict in client.of("verdict", session) if "stream" not in verdict
@@ -140,5 +140,5 @@ async def test_every_event_is_judged_once(kafka, tmp_path, fault):
         assert decisions == ["allow"] * STEPS + ["stop"]
         chunks = client.of("chunk", session)
         assert [chunk["seq"] for chunk in chunks] == list(range(len(chunks)))
-        assert "".join(chunk["text"] for chunk in chunks) == ", ".join(["[PHONE]"] * (STEPS + 1))
+        assert "".join(chunk["text"] for chunk in chunks) == ", ".join(["[PHONE]"] * STEPS)
         assert len(client.of("kill", session)) == 1

@@ -1,0 +1,25 @@
+# Needs only Python 3.11 or later. Where uv is not installed, a private copy goes into .tools.
+UV := $(shell command -v uv || echo .tools/bin/uv)
+
+.PHONY: install demo test lint bench
+
+install: $(UV)
+	$(UV) sync --all-extras
+
+demo: $(UV)
+	$(UV) run --quiet --no-dev guardstream demo
+
+test: $(UV)
+	$(UV) run --all-extras pytest
+
+lint: $(UV)
+	$(UV) run --all-extras ruff check .
+	$(UV) run --all-extras ruff format --check .
+	$(UV) run --all-extras mypy
+
+bench: $(UV)
+	$(UV) run --group bench python -m benchmarks.kafka
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
