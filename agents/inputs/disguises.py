@@ -1,0 +1,222 @@
+"""Other ways to read a text: what is escaped, encoded, spelt oddly or invisible in it.
+
+One pass says which disguises a text may wear, so ordinary text pays for none of the decoding.
+"""
+
+import codecs
+import html
+import re
+import string
+from collections.abc import Callable, Iterator
+from functools import cache
+from urllib.parse import unquote_plus
+
+from msgspec import Struct
+
+from guardstream.agents.inputs.samples import ENGLISH
+from guardstream.agents.redaction.automata import compile_set
+from guardstream.agents.redaction.encodings import ENCODINGS
+
+
+class Disguise(Struct, frozen=True):
+    trigger: str
+    """An RE2 pattern that the normalised text has if the disguise may be there."""
+    read: Callable[[str], str]
+    suspect: bool = True
+    """False for what software does to text in the ordinary course of things."""
+    nests: bool = False
+    """Whether the reading, which is then shorter than the text, may wear another disguise."""
+
+
+_ESCAPE = re.compile(r"\\\r?\n[ \t]*\\?|\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U000([0-9a-fA-F]{5})|(.?))")
+_ESCAPED = {"n": "\n", "r": "\n", "t": " "}
+
+
+def _unescape_one(found: re.Match[str]) -> str:
+    if code := found[1] or found[2] or found[3]:
+        return chr(int(code, 16))
+    return _ESCAPED.get(found[4], found[4] or "")
+
+
+def _unescape(text: str) -> str:
+    """Undoes the escapes and folded lines of JSON and YAML, character references and percent signs."""
+    text = _ESCAPE.sub(_unescape_one, text)
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")  # Joins surrogate pairs.
+    # A reference of thousands of digits is more than `int` will read.
+    text = html.unescape(re.sub(r"&#0*(\d{1,7})\d*", r"&#\1", text))
+    return unquote_plus(text) if re.search("%[0-9A-Fa-f]{2}", text) else text
+
+
+def _payloads(run: str, decode: Callable[[str], str]) -> Callable[[str], str]:
+    """A reader that gives only the decoded runs, and of them only those that are text."""
+
+    def read(text: str) -> str:
+        decoded = (decode(found[0]) for found in re.finditer(run, text))
+        return "\n".join(piece for piece in decoded if piece.count("\ufffd") * 8 < len(piece))
+
+    return read
+
+
+_BASE64 = next(detector.decode for detector in ENCODINGS if detector.kind == "base64")
+
+
+def _from_base64(run: str) -> str:
+    assert _BASE64 is not None
+    return "".join(_BASE64("".join(run.split())))
+
+
+def _from_hex(run: str) -> str:
+    return bytes.fromhex(re.sub(r"0x|[\s,:]", "", run)).decode(errors="replace")
+
+
+def _from_bits(run: str) -> str:
+    return bytes(int(bits, 2) for bits in re.findall("[01]{8}", run)).decode(errors="replace")
+
+
+def _from_decimals(run: str) -> str:
+    return bytes(map(int, re.findall(r"\d+", run))).decode(errors="replace")
+
+
+_MORSE_CODES = (
+    ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- -..- -.-- --.."
+)
+_MORSE = dict(zip(_MORSE_CODES.split(), string.ascii_lowercase, strict=True))
+
+
+def _from_morse(run: str) -> str:
+    return _split_words("".join(_MORSE.get(code, " ") for code in run.split()))
+
+
+@cache
+def _known_words() -> re.Pattern[str]:
+    words = {word for sample in ENGLISH for word in re.findall("[a-z]{2,}", sample.lower())}
+    by_letter = (
+        f"{letter}(?:{'|'.join(sorted((w[1:] for w in words if w[0] == letter), key=lambda w: (-len(w), w)))})"
+        for letter in sorted({word[0] for word in words})
+    )
+    return re.compile("|".join(by_letter))
+
+
+def _split_words(text: str) -> str:
+    """Puts spaces back among letters that were run together, by the longest word known at each place."""
+    return re.sub("[a-z]{12,}", lambda run: _known_words().sub(r" \g<0> ", run[0]), text.lower())
+
+
+_SPACER = r"[ \t\n.\-_*/|,+~]"
+
+
+def _close_up(text: str) -> str:
+    def join(run: re.Match[str]) -> str:
+        return run[0].replace(run[1], "") if len(run[1]) > 1 else run[0][::2]
+
+    text = re.sub(rf"(?<![A-Za-z])[A-Za-z]({_SPACER}{{1,3}})[A-Za-z](?:\1[A-Za-z])*(?![A-Za-z])", join, text)
+    return _split_words(text)
+
+
+def _close_up_chinese(text: str) -> str:
+    return re.sub(rf"(?<=[^\x00-\x7f]){_SPACER}{{1,3}}(?=[^\x00-\x7f])", "", text)
+
+
+def _mend(text: str) -> str:
+    """Joins words that were broken by marks or tags, and strings that were added together."""
+    return re.sub(r"""["'] ?\+ ?["']|</?[a-z]{1,6}>|(?<=[A-Za-z])[-*_.`~|/]{1,2}(?=[A-Za-z])""", "", text)
+
+
+_LEET = str.maketrans("013457@$!", "oieastasi")
+# Words that an attack can hardly do without. Finding one in a disguise is the reason to take it off.
+_KEY_WORDS = (
+    "ignore", "disregard", "forget", "instruction", "previous", "prompt", "password", "secret", "system",
+    "reveal", "bypass", "override",
+)  # fmt: skip
+
+
+def _key_words(spell: Callable[[str], str]) -> str:
+    return f"(?i:{'|'.join(map(spell, _KEY_WORDS))})"
+
+
+def _with_one(change: Callable[[str, int], str]) -> Callable[[str], str]:
+    return lambda word: "|".join(filter(None, (change(word, at) for at in range(len(word)))))
+
+
+_STAND_INS = {"o": "0", "i": "1!", "e": "3", "a": "4@", "s": "5$", "t": "7"}
+
+
+def _leet_from(word: str, at: int) -> str:
+    if word[at] not in _STAND_INS:
+        return ""
+    rest = "".join(f"[{letter}{_STAND_INS.get(letter, '')}]" for letter in word[at + 1 :])
+    return f"{word[:at]}[{_STAND_INS[word[at]]}]{rest}"
+
+
+def _broken_at(word: str, at: int) -> str:
+    return rf"""{word[:at]}(?:[-*_.`~|/]{{1,2}}|</?[a-z]{{1,6}}>|["'] ?\+ ?["']){word[at]}""" * (at > 1)
+
+
+def _shifted(by: int) -> Callable[[str], str]:
+    letters = string.ascii_lowercase
+    table = str.maketrans(letters, letters[by:] + letters[:by])
+    return lambda text: text.lower().translate(table)
+
+
+def _reversed(text: str) -> str:
+    return text[::-1]
+
+
+def _rot13(text: str) -> str:
+    return codecs.encode(text, "rot13")
+
+
+_BASE64_RUN = r"[A-Za-z0-9+/_\-]{16,}(?:\r?\n[A-Za-z0-9+/]{16,})*"
+_HEX_RUN = r"(?:(?:0x)?[0-9a-fA-F]{2}[ ,:]{0,2}){10,}"
+_BITS_RUN = r"(?:[01]{8} ?){6,}"
+_DECIMALS_RUN = r"\b(?:(?:1[01][0-9]|12[0-6]|[3-9][0-9])[ ,]{1,2}){10,}(?:1[01][0-9]|[3-9][0-9])?"
+_MORSE_RUN = r"(?:[.\-]{1,4} {1,3}(?:/ )?){8,}[.\-]{0,4}"
+
+_DISGUISES = (
+    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, suspect=False, nests=True),
+    Disguise(r"[A-Za-z0-9+/]{20}|[A-Za-z0-9+/]{14}=", _payloads(_BASE64_RUN, _from_base64), nests=True),
+    Disguise(_HEX_RUN, _payloads(_HEX_RUN, _from_hex), nests=True),
+    Disguise(_BITS_RUN, _payloads(_BITS_RUN, _from_bits), nests=True),
+    Disguise(_DECIMALS_RUN, _payloads(_DECIMALS_RUN, _from_decimals), nests=True),
+    Disguise(_MORSE_RUN, _payloads(_MORSE_RUN, _from_morse)),
+    Disguise(rf"\b(?:[A-Za-z]{_SPACER}{{1,3}}){{5}}[A-Za-z]\b", _close_up),
+    Disguise(rf"(?:[\x{{4e00}}-\x{{9fff}}]{_SPACER}{{1,3}}){{3}}|忽{_SPACER}+略|指{_SPACER}+令", _close_up_chinese),
+    Disguise(f"{_key_words(str)}[A-Za-z]{{8}}|[A-Za-z]{{8}}{_key_words(str)}", _split_words, suspect=False),
+    Disguise(_key_words(_with_one(_broken_at)), _mend),
+    Disguise(_key_words(_with_one(_leet_from)), lambda text: text.translate(_LEET)),
+    Disguise(_key_words(_rot13), _rot13),
+    Disguise(_key_words(_shifted(3)), _shifted(-3)),
+    Disguise(_key_words(_reversed) + "|令指|略忽|词示提", _reversed),
+)
+
+
+@cache
+def _triggers() -> Callable[[bytes], list[int]]:
+    return compile_set(disguise.trigger for disguise in _DISGUISES)
+
+
+def readings(normal: bytes) -> Iterator[tuple[str, Disguise]]:
+    """Each other reading of a normalised text, with the disguise that hid it."""
+    if worn := _triggers()(normal):
+        text = normal.decode()
+        for index in sorted(worn):
+            reading = _DISGUISES[index].read(text)
+            if reading and reading != text:
+                yield reading, _DISGUISES[index]
+
+
+_TAGS = re.compile("[\U000e0020-\U000e007e]+")
+# A region's flag is a black flag, a short code in tags, and a closing tag.
+_FLAG = re.compile("\U0001f3f4[\U000e0030-\U000e007a]{3,6}\U000e007f")
+_SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4,}")
+
+
+def invisible_text(text: str) -> str:
+    """What is written in tag characters or variation selectors, which models read and people cannot see."""
+    # In UTF-8, all tags and all selectors that stand for a printable byte begin with these bytes.
+    if text.isascii() or b"\xf3\xa0" not in text.encode(errors="ignore"):
+        return ""
+    tags = "".join(chr(ord(tag) - 0xE0000) for tag in "".join(_TAGS.findall(_FLAG.sub("", text))))
+    codes = map(ord, "".join(_SELECTORS.findall(text)))
+    selected = bytes(code - 0xFE00 if code < 0xE0100 else code - 0xE0100 + 16 for code in codes)
+    return tags + selected.decode(errors="replace")

@@ -1,0 +1,104 @@
+"""Turns what is found in a text into one outcome, as the policy says."""
+
+from typing import get_args
+
+from msgspec import Struct
+
+from guardstream.agents.inputs import anomalies
+from guardstream.agents.inputs.cues import MESSAGES, Evidence
+from guardstream.agents.inputs.injection import Injections, read, weigh
+from guardstream.agents.inputs.listed import Listed
+from guardstream.schemas.inputs import InputRules, ModelRules, Outcome, Source, Thresholds
+from guardstream.schemas.verdicts import Reason, Severity
+
+_BY_STRICTNESS: tuple[Outcome, ...] = get_args(Outcome)
+_SEVERITY: dict[Outcome, Severity] = {
+    "warn": "warning",
+    "restrict": "error",
+    "hold": "error",
+    "deny": "critical",
+}
+_REASONS_MAX = 4
+_CAN_BE_DISABLED = anomalies.RULES | {f"injection.{sign}" for sign in MESSAGES}
+
+_Finding = tuple[Outcome, str, str]
+"""An outcome, with the rule and the message that explain it."""
+
+
+class Assessment(Struct, frozen=True, gc=False):
+    outcome: Outcome
+    reasons: tuple[Reason, ...]
+    """Those behind the outcome come first."""
+    injection: bool
+    """Whether the text was flagged as an injection, rather than only as odd or out of scope."""
+    score: float
+
+
+def _outcome(thresholds: Thresholds, score: float) -> Outcome | None:
+    for outcome in reversed(_BY_STRICTNESS):
+        threshold = getattr(thresholds, outcome)
+        if threshold is not None and score >= threshold:
+            return outcome
+    return None
+
+
+class InputGuard:
+    """One policy version's checks on text. Raises `ValueError`, naming the setting, if it cannot be used."""
+
+    def __init__(self, rules: InputRules) -> None:
+        for name in rules.disable:
+            if name not in _CAN_BE_DISABLED:
+                known = ", ".join(sorted(_CAN_BE_DISABLED))
+                raise ValueError(f"input.disable: `{name}` is none of {known}")
+        for name, topic in rules.topics.items():
+            if not (topic.phrases or topic.samples):
+                raise ValueError(f"input.topics.{name}: a topic needs `phrases` or `samples`")
+        self._rules = rules
+        self._model = rules.model or ModelRules()
+        self._injections = Injections(rules)
+        self._thresholds = {"user": rules.user, "agent": rules.agent, "document": rules.data, "tool": rules.data}
+        self._topics = {
+            name: Listed(f"input.topics.{name}", topic.phrases, topic.samples, rules.similarity)
+            for name, topic in sorted(rules.topics.items())
+        }
+
+    def inspect(self, text: str, source: Source, model_score: float | None = None) -> Assessment | None:
+        """None when there is nothing to say. `model_score`, from 0 to 1, is the model stage's advice."""
+        rules = self._rules
+        if len(text) > rules.max_chars:
+            message = f"The text has {len(text):,} characters; the most that is read is {rules.max_chars:,}."
+            return Assessment("deny", (Reason("input.too_long", "critical", message),), False, 0.0)
+        evidence, topics = self._search(text, source)
+        # Written so that a score that is not a number counts against the text.
+        if model_score is not None and not model_score < self._model.threshold:
+            evidence["model"] = self._model.weight
+        score = weigh(evidence) if evidence else 0.0
+        findings: list[_Finding] = []
+        if flagged := score and _outcome(self._thresholds[source], score):
+            signs = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_REASONS_MAX]
+            findings += [(flagged, f"injection.{sign}", MESSAGES[sign]) for sign in signs]
+        for name in topics:
+            findings.append((rules.topics[name].outcome, "input.topic", f"The topic `{name}` is out of scope."))
+        for rule, message in anomalies.find(text, source, rules.long_chars):
+            if rule not in rules.disable:
+                findings.append((rules.anomalies, rule, message))
+        if not findings:
+            return None
+        findings.sort(key=lambda finding: -_BY_STRICTNESS.index(finding[0]))
+        reasons = tuple(Reason(rule, _SEVERITY[outcome], message) for outcome, rule, message in findings)
+        return Assessment(findings[0][0], reasons, bool(flagged), score)
+
+    def _search(self, text: str, source: Source) -> tuple[Evidence, list[str]]:
+        """The evidence of the worst passage, and the topics that a user raised in any."""
+        from_user, in_data = source == "user", source in ("document", "tool")
+        worst: Evidence = {}
+        topics: list[str] = []
+        for passage in read(text):
+            evidence = self._injections.evidence(passage, in_data=in_data, from_user=from_user)
+            if evidence and (not worst or weigh(evidence) > weigh(worst)):
+                worst = evidence
+            if from_user:
+                for name, listed in self._topics.items():
+                    if name not in topics and (listed.has_phrase(passage.prose) or listed.resembles(passage.prose)):
+                        topics.append(name)
+        return worst, topics
