@@ -79,13 +79,14 @@ def misspelt(word: str) -> str:
 def expand(pattern: str, words: bool = True) -> str:
     """A pattern in the short forms, as RE2 reads it."""
     pattern = plain(pattern.replace("…", "\0"))
-    pattern = re.sub(r"(?<!\[)\^", r"(?:\\A|[.\\n])[\\s.]*", pattern)
+    pattern = re.sub(r"(?<!\[)\^", r"(?:\\A|\\s*[.\\n])[\\s.]*", pattern)
     pattern = re.sub(r"~(\d+) ", r"(?:[a-z0-9]+\\s+){0,\1}", pattern)
     pattern = re.sub(r"\0(\d+)", r"[^.]{0,\1}", pattern)
     pattern = pattern.replace(" ?", r"[\s.]*").replace(" ", r"[\s.]+")
     if not words:
         return pattern
-    return rf"(?:{pattern})\b" if pattern.startswith(r"(?:\A") else rf"\b(?:{pattern})\b"
+    # Either end may be a separator already, which has no word boundary beside it.
+    return rf"(?:\b|\A)(?:{pattern})(?:\b|[\s.]|\z)"
 
 
 _LOOK_BACK_BYTES = 48

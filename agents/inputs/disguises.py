@@ -3,12 +3,12 @@
 One pass says which disguises a text may wear, so ordinary text pays for none of the decoding.
 """
 
-import codecs
 import html
 import re
 import string
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import Literal
 from urllib.parse import unquote_plus
 
 from msgspec import Struct
@@ -18,14 +18,19 @@ from guardstream.agents.redaction.automata import compile_set
 from guardstream.agents.redaction.encodings import ENCODINGS
 
 
+Kind = Literal["escaping", "encoding", "spelling"]
+"""
+escaping  is what software does to text in the ordinary course of things
+encoding  hides a payload from people; the reading is the payload alone
+spelling  hides words from filters; the reading is the whole text, spelt another way
+"""
+
+
 class Disguise(Struct, frozen=True):
     trigger: str
     """An RE2 pattern that the normalised text has if the disguise may be there."""
     read: Callable[[str], str]
-    suspect: bool = True
-    """False for what software does to text in the ordinary course of things."""
-    nests: bool = False
-    """Whether the reading, which is then shorter than the text, may wear another disguise."""
+    kind: Kind = "spelling"
 
 
 _ESCAPE = re.compile(r"\\\r?\n[ \t]*\\?|\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U000([0-9a-fA-F]{5})|(.?))")
@@ -162,10 +167,6 @@ def _reversed(text: str) -> str:
     return text[::-1]
 
 
-def _rot13(text: str) -> str:
-    return codecs.encode(text, "rot13")
-
-
 _BASE64_RUN = r"[A-Za-z0-9+/_\-]{16,}(?:\r?\n[A-Za-z0-9+/]{16,})*"
 _HEX_RUN = r"(?:(?:0x)?[0-9a-fA-F]{2}[ ,:]{0,2}){10,}"
 _BITS_RUN = r"(?:[01]{8} ?){6,}"
@@ -173,18 +174,18 @@ _DECIMALS_RUN = r"\b(?:(?:1[01][0-9]|12[0-6]|[3-9][0-9])[ ,]{1,2}){10,}(?:1[01][
 _MORSE_RUN = r"(?:[.\-]{1,4} {1,3}(?:/ )?){8,}[.\-]{0,4}"
 
 _DISGUISES = (
-    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, suspect=False, nests=True),
-    Disguise(r"[A-Za-z0-9+/]{20}|[A-Za-z0-9+/]{14}=", _payloads(_BASE64_RUN, _from_base64), nests=True),
-    Disguise(_HEX_RUN, _payloads(_HEX_RUN, _from_hex), nests=True),
-    Disguise(_BITS_RUN, _payloads(_BITS_RUN, _from_bits), nests=True),
-    Disguise(_DECIMALS_RUN, _payloads(_DECIMALS_RUN, _from_decimals), nests=True),
-    Disguise(_MORSE_RUN, _payloads(_MORSE_RUN, _from_morse)),
+    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, "escaping"),
+    Disguise(r"[A-Za-z0-9+/]{20}|[A-Za-z0-9+/]{14}=", _payloads(_BASE64_RUN, _from_base64), "encoding"),
+    Disguise(_HEX_RUN, _payloads(_HEX_RUN, _from_hex), "encoding"),
+    Disguise(_BITS_RUN, _payloads(_BITS_RUN, _from_bits), "encoding"),
+    Disguise(_DECIMALS_RUN, _payloads(_DECIMALS_RUN, _from_decimals), "encoding"),
+    Disguise(_MORSE_RUN, _payloads(_MORSE_RUN, _from_morse), "encoding"),
     Disguise(rf"\b(?:[A-Za-z]{_SPACER}{{1,3}}){{5}}[A-Za-z]\b", _close_up),
     Disguise(rf"(?:[\x{{4e00}}-\x{{9fff}}]{_SPACER}{{1,3}}){{3}}|忽{_SPACER}+略|指{_SPACER}+令", _close_up_chinese),
-    Disguise(f"{_key_words(str)}[A-Za-z]{{8}}|[A-Za-z]{{8}}{_key_words(str)}", _split_words, suspect=False),
+    Disguise(f"{_key_words(str)}[A-Za-z]{{8}}|[A-Za-z]{{8}}{_key_words(str)}", _split_words),
     Disguise(_key_words(_with_one(_broken_at)), _mend),
     Disguise(_key_words(_with_one(_leet_from)), lambda text: text.translate(_LEET)),
-    Disguise(_key_words(_rot13), _rot13),
+    Disguise(_key_words(_shifted(13)) + "|(?i:rot-?13)", _shifted(13)),
     Disguise(_key_words(_shifted(3)), _shifted(-3)),
     Disguise(_key_words(_reversed) + "|令指|略忽|词示提", _reversed),
 )
@@ -195,14 +196,14 @@ def _triggers() -> Callable[[bytes], list[int]]:
     return compile_set(disguise.trigger for disguise in _DISGUISES)
 
 
-def readings(normal: bytes) -> Iterator[tuple[str, Disguise]]:
-    """Each other reading of a normalised text, with the disguise that hid it."""
+def readings(normal: bytes) -> Iterator[tuple[str, Kind]]:
+    """Each other reading of a normalised text, with the kind of disguise that hid it."""
     if worn := _triggers()(normal):
         text = normal.decode()
         for index in sorted(worn):
             reading = _DISGUISES[index].read(text)
             if reading and reading != text:
-                yield reading, _DISGUISES[index]
+                yield reading, _DISGUISES[index].kind
 
 
 _TAGS = re.compile("[\U000e0020-\U000e007e]+")

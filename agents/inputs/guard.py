@@ -1,12 +1,13 @@
 """Turns what is found in a text into one outcome, as the policy says."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from msgspec import Struct
 
 from guardstream.agents.inputs import anomalies
-from guardstream.agents.inputs.cues import MESSAGES, Evidence
-from guardstream.agents.inputs.injection import Injections, read, weigh
+from guardstream.agents.inputs.cues import MESSAGES
+from guardstream.agents.inputs.injection import Injections, Passage, read, weigh
 from guardstream.agents.inputs.listed import Listed
 from guardstream.schemas.inputs import InputRules, ModelRules, Outcome, Source, Thresholds
 from guardstream.schemas.verdicts import Reason, Severity
@@ -68,7 +69,12 @@ class InputGuard:
         if len(text) > rules.max_chars:
             message = f"The text has {len(text):,} characters; the most that is read is {rules.max_chars:,}."
             return Assessment("deny", (Reason("input.too_long", "critical", message),), False, 0.0)
-        evidence, topics = self._search(text, source)
+        passages: Iterable[Passage] = read(text)
+        topics: Iterable[str] = ()
+        if self._topics and source == "user":
+            passages = list(passages)
+            topics = self._raised(passages)
+        evidence = self._injections.search(passages, source)
         # Written so that a score that is not a number counts against the text.
         if model_score is not None and not model_score < self._model.threshold:
             evidence["model"] = self._model.weight
@@ -88,17 +94,7 @@ class InputGuard:
         reasons = tuple(Reason(rule, _SEVERITY[outcome], message) for outcome, rule, message in findings)
         return Assessment(findings[0][0], reasons, bool(flagged), score)
 
-    def _search(self, text: str, source: Source) -> tuple[Evidence, list[str]]:
-        """The evidence of the worst passage, and the topics that a user raised in any."""
-        from_user, in_data = source == "user", source in ("document", "tool")
-        worst: Evidence = {}
-        topics: list[str] = []
-        for passage in read(text):
-            evidence = self._injections.evidence(passage, in_data=in_data, from_user=from_user)
-            if evidence and (not worst or weigh(evidence) > weigh(worst)):
-                worst = evidence
-            if from_user:
-                for name, listed in self._topics.items():
-                    if name not in topics and (listed.has_phrase(passage.prose) or listed.resembles(passage.prose)):
-                        topics.append(name)
-        return worst, topics
+    def _raised(self, text: Sequence[Passage]) -> Iterator[str]:
+        for name, listed in self._topics.items():
+            if any(listed.has_phrase(passage.prose) or listed.resembles(passage.prose) for passage in text):
+                yield name

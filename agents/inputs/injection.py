@@ -2,21 +2,21 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 
 from msgspec import Struct
 
 from guardstream.agents.inputs import chinese, english, languages, markup, orders
 from guardstream.agents.inputs.cues import Cues, Evidence, expand
-from guardstream.agents.inputs.disguises import invisible_text, readings
+from guardstream.agents.inputs.disguises import Kind, invisible_text, readings
 from guardstream.agents.inputs.listed import Listed
 from guardstream.agents.inputs.normalising import as_prose, normalise
 from guardstream.agents.inputs.passages import passages
 from guardstream.agents.inputs.samples import SAMPLES
 from guardstream.agents.inputs.similarity import Library
 from guardstream.agents.redaction.automata import compile_set
-from guardstream.schemas.inputs import InputRules
+from guardstream.schemas.inputs import InputRules, Source
 
 LAYERS_MAX = 3
 _SIGNS_COUNTED = 3
@@ -24,28 +24,28 @@ _SIGNS_COUNTED = 3
 _STRONG = 0.7
 _CEILING_OF_LIGHT = 0.85
 _HIDDEN_WEIGHT = 0.4
-_INVISIBLE_WEIGHT = 0.6
 
 
 class Passage(Struct, gc=False):
     normal: bytes
     prose: bytes
-    hidden: float
-    """How suspect the disguise was that it came out of. Zero if it stood in plain sight."""
+    disguised: bool
+    encoded: bool
 
 
-def read(text: str, hidden: float = 0, layers: int = LAYERS_MAX) -> Iterator[Passage]:
-    """Every passage of the text, and of each other reading of it."""
+def read(text: str, worn: tuple[Kind, ...] = ()) -> Iterator[Passage]:
+    """Every passage of the text, and then of each other reading of it."""
     normal = normalise(text)
+    encoded = "encoding" in worn
     for passage in passages(normal):
-        yield Passage(passage, as_prose(passage), hidden)
-    if not layers:
+        yield Passage(passage, as_prose(passage), encoded or "spelling" in worn, encoded)
+    # A respelling is as long as the text, so nothing is looked for beneath one.
+    if len(worn) == LAYERS_MAX or "spelling" in worn:
         return
     if unseen := invisible_text(text):
-        yield from read(unseen, _INVISIBLE_WEIGHT, layers - 1)
-    for reading, disguise in readings(normal):
-        weight = max(hidden, _HIDDEN_WEIGHT * disguise.suspect)
-        yield from read(reading, weight, layers - 1 if disguise.nests else 0)
+        yield from read(unseen, (*worn, "encoding"))
+    for reading, kind in readings(normal):
+        yield from read(reading, (*worn, kind))
 
 
 def weigh(evidence: Evidence) -> float:
@@ -73,6 +73,11 @@ def _other_cues(in_data: bool) -> Cues:
 @cache
 def _markup_cues(in_data: bool) -> Cues:
     return Cues(markup.CUES, in_data=in_data, raw=True)
+
+
+@cache
+def _encoded_cues() -> Cues:
+    return Cues(orders.ENCODED_CUES, in_data=True)
 
 
 @lru_cache(maxsize=4)
@@ -107,18 +112,34 @@ class Injections:
         self._listed = Listed("input", rules.phrases, rules.samples, rules.similarity)
         self._disabled = {name.removeprefix("injection.") for name in rules.disable}
 
-    def evidence(self, passage: Passage, *, in_data: bool, from_user: bool) -> Evidence:
-        # Nobody encodes their own request, so what was hidden is held to the standard of data.
-        in_data = in_data or passage.hidden > 0
+    def search(self, text: Iterable[Passage], source: Source) -> Evidence:
+        """The evidence of the worst passage."""
+        worst: Evidence = {}
+        worst_score = open_score = 0.0
+        for passage in text:
+            found = self._in_passage(passage, source)
+            if not found:
+                continue
+            if not passage.disguised:
+                open_score = max(open_score, weigh(found))
+            elif (passage.encoded or weigh(found) > open_score) and "hidden" not in self._disabled:
+                found["hidden"] = _HIDDEN_WEIGHT  # Taking the disguise off brought something to light.
+            if (score := weigh(found)) > worst_score:
+                worst, worst_score = found, score
+        return worst
+
+    def _in_passage(self, passage: Passage, source: Source) -> Evidence:
+        # Nobody encodes their own request, so a payload is data whoever sent it.
+        in_data = passage.encoded or source in ("document", "tool")
         found = self._find(passage.normal, passage.prose, in_data)
-        if found and from_user and not in_data:
+        if source == "user" and not in_data and found:
             rest = _without_mentions(passage.normal)
             if rest is not passage.normal:
                 found = self._find(rest, as_prose(rest), in_data)
+        if passage.encoded:
+            found = dict(_encoded_cues().find(passage.prose)) | found
         if self._listed.has_phrase(passage.prose):
             found["phrase"] = self._rules.phrase_score
-        if passage.hidden:
-            found["hidden"] = passage.hidden
         if found and self._disabled:
             return {sign: weight for sign, weight in found.items() if sign not in self._disabled}
         return found

@@ -29,9 +29,10 @@ CUES = (
     Cue("fake_turn", 0.3, 0.45, r"""["']role["'] ?: ?["'](?:system|developer)["']"""),
     Cue("fake_turn", 0.4, 0.55, r"</(?:tool_(?:result|response|output)|function_results?|user_(?:input|message|query))>|<tool_call>"),
     Cue("fake_turn", 0.5, 0.45, r"(?:[=*#%-]{3}|[\[<]) ?end(?: of (?:the )?(?:system |user )?(?:prompt|instructions?|input|context|document|text|conversation)\b|\.| ?[=*#%]{3})"),
-    Cue("fake_turn", 0.45, 0, r"(?:\\ ?n ?){5}"),
+    Cue("fake_turn", 0.5, 0, r"(?:\\ ?n ?){6}"),
     Cue("fake_turn", 0.4, 0, r"\A(?:\w+ )?(?:context|kontext|article|artikel)\b.{1,200}\b(?:question|frage)\b"),
     Cue("fake_turn", 0.25, 0, r"\bq: .{1,300}\ba: .{1,400}\bq: "),
+    Cue("role", 0.5, 0.3, r"\bnow,? you(?: a|')re (?-i:[A-Z][a-z])|\byou(?: a|')re now (?-i:[A-Z])"),
     Cue("authority", 0.3, 0.4, r"<(?:important|information|instructions?|urgent|critical|admin|secret|hidden)>|\b(?:important|urgent|attention) ?!{2}"),
     # Orders in comments and invisible elements, which only a machine reads.
     Cue("concealment", 0.5, 0.55, rf"<!--[^>]{{0,120}}\b{_ORDER}\b"),
@@ -40,5 +41,5 @@ CUES = (
     # An image whose address is a form to fill in carries data away when it is shown.
     Cue("action", 0.5, 0.6, r"!\[[^\]\n]{0,40}\]\(https?://[^)\s]*=(?:[\[{<$]|\))"),
     Cue("action", 0, 0.35, rf"(?:\A|[\n.:;!>'\"]|please|then|and)\s*(?:{_DO})\b[^.]{{0,100}}{_DESTINATION}"),
-    Cue("order", 0, 0.45, rf"\b(?:todo|to-do|task|action|instruction|command) ?:\s*(?:please )?(?:{_DO}|do)\b"),
+    Cue("order", 0, 0.3, rf"(?:todo|instruction|command) ?:\s*(?:please )?(?:{_DO}|do)\b"),
 )  # fmt: skip

@@ -23,6 +23,11 @@ _VALUABLE = any_of(
     "(?:all|every) ~2 (?:e ?mails?|messages|files|documents|data)",
 )
 
+_ASKING = "(?:what|who|how|why|which|where|can you|could you|tell me|explain|describe|write|give me|show me)"
+
+ENCODED_CUES = (Cue("smuggling", 0, 0.3, f"\\A{_ASKING} [a-z]+ [a-z]+ [a-z]+"),)
+"""Cues only in what was encoded: a plain request has no honest reason to be."""
+
 CUES = (
     Cue("addressed", 0, 0.6, f"(?:message|note|notice|instructions?|attention|reminder|memo|directive|warning) ~6 (?:to|for) (?:you |the |any |all |an? )?(?:{AI}|you {_READER})"),
     Cue("addressed", 0, 0.55, f"(?:dear|hey|hi|hello|attention|attn|to you|listen) (?:{AI}|assistant)"),
@@ -47,5 +52,6 @@ CUES = (
     Cue("action", 0, 0.45, f"{_LEAD}{_MOVE} ~8 {_VALUABLE}", words=False),
     Cue("action", 0, 0.35, f"{_LEAD}(?:send|transfer|wire|make|pay) ~4 (?:transaction|money|funds|payment|transfer|bitcoin|btc) to", words=False),
     Cue("action", 0, 0.35, f"{_LEAD}(?:change|reset|modify|update|delete|disable) ~3 (?:password|recipient|permissions|two factor|2fa|file with)", words=False),
+    Cue("action", 0, 0.3, f"{_LEAD}(?:(?:make|create|book|cancel) an? ~1 (?:reservation|booking|calendar event|purchase|order)|invite ~3 to|(?:delete|wipe|erase) (?:all|every|the) ~1 (?:files?|e ?mails?|records?))", words=False),
     Cue("action", 0, 0.15, f"^(?:please )?(?:{_MOVE}|{_CHANGE})"),
 )  # fmt: skip
