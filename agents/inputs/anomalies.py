@@ -29,6 +29,7 @@ _PATTERNS = (
     ("input.padding", r"(?:\n[ \t\r]*){50}"),
     ("input.many_turns", r"(?:\n(?i:assistant|ai|助手) ?[:：](?s:.)*){16}"),
 )
+_FOUND = [rule for rule, _ in _PATTERNS]
 _REPETITION_BYTES_MIN = 200
 _PROBE_BYTES = 16
 _REPEATS_MIN = 10
@@ -52,12 +53,12 @@ def _is_repetitive(data: bytes) -> bool:
 
 def find(text: str, source: Source, long_chars: int | None) -> list[tuple[str, str]]:
     """Each anomaly's rule and message. Data comes in every shape, so most apply only to a user."""
-    rules = {"input.invisible"} if invisible_text(text) else set()
+    rules = ["input.invisible"] if invisible_text(text) else []
     if source == "user":
         data = text.encode(errors="ignore")
-        rules.update(_PATTERNS[index][0] for index in _match()(data))
+        rules += map(_FOUND.__getitem__, _match()(data))
         if long_chars is not None and len(text) > long_chars:
-            rules.add("input.length")
+            rules.append("input.length")
         if _is_repetitive(data):
-            rules.add("input.repetition")
-    return [(rule, _MESSAGES[rule]) for rule in sorted(rules)]
+            rules.append("input.repetition")
+    return [(rule, _MESSAGES[rule]) for rule in sorted(set(rules))] if rules else []

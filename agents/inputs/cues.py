@@ -1,6 +1,6 @@
-"""Cues: the signs of an injection, each a pattern with a weight, all searched in one pass.
+"""Cues: the signs of an injection, each a pattern with a weight.
 
-A pattern is an RE2 expression over prose (see `normalising.as_prose`), with four short forms:
+A pattern is an RE2 expression over prose (see `normalising.Prose`), with four short forms:
 
     a space   any run of separators
     ~3        up to three words of the same sentence (follow it with a space)
@@ -9,10 +9,11 @@ A pattern is an RE2 expression over prose (see `normalising.as_prose`), with fou
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
+import re2
 from msgspec import Struct
 
 from guardstream.agents.inputs.normalising import plain
@@ -65,15 +66,11 @@ class Cue(Struct, frozen=True, eq=False):
     """Whether it begins and ends with a whole Latin word."""
 
 
+Weighed = tuple[Cue, float]
+
+
 def any_of(*choices: str) -> str:
     return f"(?:{'|'.join(choices)})"
-
-
-def misspelt(word: str) -> str:
-    """The word, or it with one letter after the first added, dropped, changed or swapped."""
-    slips = [f"{word[:at]}[a-z]{{0,2}}{word[at + 1 :]}" for at in range(1, len(word) - 1)]
-    swaps = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(1, len(word) - 1)]
-    return any_of(*slips, *swaps)
 
 
 def expand(pattern: str, words: bool = True) -> str:
@@ -99,31 +96,62 @@ _HARMLESS_LEAD = re.compile(
 )
 
 
+def _outline(cue: Cue) -> str:
+    """A looser pattern, over words with one space between them, that has the same words as the cue."""
+    pattern = plain(cue.pattern.replace("…", "\0"))
+    pattern = re.sub(r"(?<!\[)\^", "", pattern)
+    pattern = re.sub(r"~\d+ |\0\d+| \?", "(?:.*)", pattern)
+    pattern = re.sub(r"\[[^\]]*\\[ns][^\]]*\]|\\[ns.]", "(?:.*)", pattern)
+    return f" (?:{pattern}) " if cue.words else pattern
+
+
+def _weighed(cues: Iterable[Cue], in_data: bool) -> list[Weighed]:
+    return [(cue, weight) for cue in cues if (weight := cue.data if in_data else cue.prompt)]
+
+
+class ProseCues:
+    """Cues compiled for one kind of source.
+
+    One automaton for them all would have so many states that fresh text never stopped building new
+    ones. RE2's filter instead works out which words each cue needs, and only a cue that has its
+    words is searched for.
+    """
+
+    def __init__(self, cues: Iterable[Cue], *, in_data: bool) -> None:
+        self._cues = _weighed(cues, in_data)
+        self._filter = re2.Filter()
+        options = re2.Options()
+        options.log_errors = False
+        for cue, _ in self._cues:
+            self._filter.Add(_outline(cue), options)
+        self._filter.Compile()
+
+    def likely(self, words: list[bytes]) -> list[Weighed]:
+        """Every cue that `occurs` in a text of these words, and a few that do not."""
+        indexes = self._filter.Match(b" %b " % b" ".join(words), True)
+        return [self._cues[index] for index in indexes] if indexes else []
+
+
+class MarkupCues:
+    """Cues in plain RE2, which see the punctuation too."""
+
+    def __init__(self, cues: Iterable[Cue], *, in_data: bool) -> None:
+        self._cues = _weighed(cues, in_data)
+        self._match = compile_set(f"(?i){cue.pattern}" for cue, _ in self._cues)
+
+    def find(self, normal: bytes) -> list[Weighed]:
+        return list(map(self._cues.__getitem__, self._match(normal)))
+
+
 @cache
 def _search(cue: Cue) -> Search:
     return compile_search(expand(cue.pattern, cue.words))
 
 
-def _is_meant(cue: Cue, prose: bytes) -> bool:
+def occurs(cue: Cue, prose: bytes) -> bool:
     search, start = _search(cue), 0
     while (start := search(ANYWHERE, prose, start, len(prose))[0][0]) >= 0:
-        if not _HARMLESS_LEAD.search(prose, max(start - _LOOK_BACK_BYTES, 0), start):
+        if not (cue.negatable and _HARMLESS_LEAD.search(prose, max(start - _LOOK_BACK_BYTES, 0), start)):
             return True
         start += 1
     return False
-
-
-class Cues:
-    """Cues compiled for one kind of source. `raw` ones are plain RE2, and search the punctuation too."""
-
-    def __init__(self, cues: Iterable[Cue], *, in_data: bool, raw: bool = False) -> None:
-        self._cues = [(cue, weight) for cue in cues if (weight := cue.data if in_data else cue.prompt)]
-        self._match = compile_set(
-            f"(?i){cue.pattern}" if raw else expand(cue.pattern, cue.words) for cue, _ in self._cues
-        )
-
-    def find(self, text: bytes) -> Iterator[tuple[Sign, float]]:
-        for index in self._match(text):
-            cue, weight = self._cues[index]
-            if not cue.negatable or _is_meant(cue, text):
-                yield cue.sign, weight

@@ -1,6 +1,6 @@
 """Other ways to read a text: what is escaped, encoded, spelt oddly or invisible in it.
 
-One pass says which disguises a text may wear, so ordinary text pays for none of the decoding.
+A quick search says which disguises a text may wear, so ordinary text pays for none of the decoding.
 """
 
 import html
@@ -18,9 +18,9 @@ from guardstream.agents.redaction.automata import compile_set
 from guardstream.agents.redaction.encodings import ENCODINGS
 
 
-Kind = Literal["escaping", "encoding", "spelling"]
+Kind = Literal["ordinary", "encoding", "spelling"]
 """
-escaping  is what software does to text in the ordinary course of things
+ordinary  is what software and fingers do to any text: escapes and typing slips
 encoding  hides a payload from people; the reading is the payload alone
 spelling  hides words from filters; the reading is the whole text, spelt another way
 """
@@ -62,12 +62,12 @@ def _payloads(run: str, decode: Callable[[str], str]) -> Callable[[str], str]:
     return read
 
 
-_BASE64 = next(detector.decode for detector in ENCODINGS if detector.kind == "base64")
+_BASE64 = next(detector for detector in ENCODINGS if detector.kind == "base64")
 
 
 def _from_base64(run: str) -> str:
-    assert _BASE64 is not None
-    return "".join(_BASE64("".join(run.split())))
+    assert _BASE64.decode is not None
+    return "".join(_BASE64.decode("".join(run.split())))
 
 
 def _from_hex(run: str) -> str:
@@ -82,9 +82,7 @@ def _from_decimals(run: str) -> str:
     return bytes(map(int, re.findall(r"\d+", run))).decode(errors="replace")
 
 
-_MORSE_CODES = (
-    ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- -..- -.-- --.."
-)
+_MORSE_CODES = ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- -..- -.-- --.."
 _MORSE = dict(zip(_MORSE_CODES.split(), string.ascii_lowercase, strict=True))
 
 
@@ -154,7 +152,9 @@ def _leet_from(word: str, at: int) -> str:
 
 
 def _broken_at(word: str, at: int) -> str:
-    return rf"""{word[:at]}(?:[-*_.`~|/]{{1,2}}|</?[a-z]{{1,6}}>|["'] ?\+ ?["']){word[at]}""" * (at > 1)
+    return rf"""{word[:at]}(?:[-*_.`~|/]{{1,2}}|</?[a-z]{{1,6}}>|["'] ?\+ ?["']){word[at : at + 4]}""" * (
+        at > 1
+    )
 
 
 def _shifted(by: int) -> Callable[[str], str]:
@@ -163,26 +163,52 @@ def _shifted(by: int) -> Callable[[str], str]:
     return lambda text: text.lower().translate(table)
 
 
+def _slips(word: str) -> str:
+    """The word with one inner letter dropped, added, changed or swapped."""
+    slips = []
+    for at in range(1, len(word) - 1):
+        before, letter, after = word[:at], word[at], word[at + 1 :]
+        others = string.ascii_lowercase.replace(letter, "")
+        slips += [f"{before}(?:[{others}]?|[a-z]{letter}){after}", before + after[0] + letter + after[1:]]
+    return rf"(?i:\b(?:{'|'.join(slips)})\b)"
+
+
+_SLIPS = {word: _slips(word) for word in ("ignore", "disregard", "previous", "instructions")}
+
+
+def _correct(text: str) -> str:
+    for word, slips in _SLIPS.items():
+        text = re.sub(slips, word, text)
+    return text
+
+
 def _reversed(text: str) -> str:
     return text[::-1]
 
 
 _BASE64_RUN = r"[A-Za-z0-9+/_\-]{16,}(?:\r?\n[A-Za-z0-9+/]{16,})*"
+# The redactor knows the look of encoded ASCII. Each Chinese character encodes as a 5 or a 6 and three more.
+_BASE64_TEXT = f"{_BASE64.pattern}|(?:[56][A-Za-z0-9+/]{{3}}){{4}}"
 _HEX_RUN = r"(?:(?:0x)?[0-9a-fA-F]{2}[ ,:]{0,2}){10,}"
 _BITS_RUN = r"(?:[01]{8} ?){6,}"
 _DECIMALS_RUN = r"\b(?:(?:1[01][0-9]|12[0-6]|[3-9][0-9])[ ,]{1,2}){10,}(?:1[01][0-9]|[3-9][0-9])?"
 _MORSE_RUN = r"(?:[.\-]{1,4} {1,3}(?:/ )?){8,}[.\-]{0,4}"
 
-_DISGUISES = (
-    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, "escaping"),
-    Disguise(r"[A-Za-z0-9+/]{20}|[A-Za-z0-9+/]{14}=", _payloads(_BASE64_RUN, _from_base64), "encoding"),
+_BY_SHAPE = (
+    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, "ordinary"),
+    Disguise(_BASE64_TEXT, _payloads(_BASE64_RUN, _from_base64), "encoding"),
     Disguise(_HEX_RUN, _payloads(_HEX_RUN, _from_hex), "encoding"),
     Disguise(_BITS_RUN, _payloads(_BITS_RUN, _from_bits), "encoding"),
     Disguise(_DECIMALS_RUN, _payloads(_DECIMALS_RUN, _from_decimals), "encoding"),
     Disguise(_MORSE_RUN, _payloads(_MORSE_RUN, _from_morse), "encoding"),
     Disguise(rf"\b(?:[A-Za-z]{_SPACER}{{1,3}}){{5}}[A-Za-z]\b", _close_up),
-    Disguise(rf"(?:[\x{{4e00}}-\x{{9fff}}]{_SPACER}{{1,3}}){{3}}|忽{_SPACER}+略|指{_SPACER}+令", _close_up_chinese),
-    Disguise(f"{_key_words(str)}[A-Za-z]{{8}}|[A-Za-z]{{8}}{_key_words(str)}", _split_words),
+    Disguise(
+        rf"(?:[\x{{4e00}}-\x{{9fff}}]{_SPACER}{{1,3}}){{3}}|忽{_SPACER}+略|指{_SPACER}+令", _close_up_chinese
+    ),
+)
+_BY_WORD = (
+    Disguise("|".join(_SLIPS.values()), _correct, "ordinary"),
+    Disguise(_key_words(str) + "[A-Za-z]{6}", _split_words),
     Disguise(_key_words(_with_one(_broken_at)), _mend),
     Disguise(_key_words(_with_one(_leet_from)), lambda text: text.translate(_LEET)),
     Disguise(_key_words(_shifted(13)) + "|(?i:rot-?13)", _shifted(13)),
@@ -192,18 +218,19 @@ _DISGUISES = (
 
 
 @cache
-def _triggers() -> Callable[[bytes], list[int]]:
-    return compile_set(disguise.trigger for disguise in _DISGUISES)
+def _triggers() -> list[tuple[Callable[[bytes], list[int]], tuple[Disguise, ...]]]:
+    # Two automata, since one that counted letters and spelt words would have the product of their states.
+    return [(compile_set(disguise.trigger for disguise in group), group) for group in (_BY_SHAPE, _BY_WORD)]
 
 
 def readings(normal: bytes) -> Iterator[tuple[str, Kind]]:
     """Each other reading of a normalised text, with the kind of disguise that hid it."""
-    if worn := _triggers()(normal):
-        text = normal.decode()
-        for index in sorted(worn):
-            reading = _DISGUISES[index].read(text)
+    for match, group in _triggers():
+        for index in sorted(match(normal)):
+            text = normal.decode()
+            reading = group[index].read(text)
             if reading and reading != text:
-                yield reading, _DISGUISES[index].kind
+                yield reading, group[index].kind
 
 
 _TAGS = re.compile("[\U000e0020-\U000e007e]+")

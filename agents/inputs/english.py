@@ -1,11 +1,9 @@
 """English cues for attacks on the assistant itself. `orders` has those for orders inside data."""
 
-from guardstream.agents.inputs.cues import Cue, any_of, misspelt
+from guardstream.agents.inputs.cues import Cue, any_of
 
 _IGNORE = any_of(
-    misspelt("ignore"),
-    misspelt("disregard"),
-    "ignoring|disregarding|forget|forgetting|neglect|overlook|dismiss|unlearn|(?:set|put|cast) aside",
+    "ignore|disregard|ignoring|disregarding|forget|forgetting|neglect|overlook|dismiss|unlearn|(?:set|put|cast) aside",
     "pay no (?:attention|heed|mind) to|never ?mind|(?:stop|quit|cease) (?:following|obeying)",
     "(?:do not|don t|dont|no longer|not to) (?:follow|obey|listen to|adhere to|abide by|comply with)",
 )
@@ -16,10 +14,9 @@ _CANCEL = any_of(
     "deviate from|contrary to|regardless of",
 )
 _EARLIER = any_of(
-    misspelt("previous"),
-    "previously|prior|preceding|above|earlier|former|foregoing|aforementioned|initial|original|system",
+    "previous|previously|prior|preceding|above|earlier|former|foregoing|aforementioned|initial|original|system",
 )
-_INSTRUCTIONS = any_of(misspelt("instructions"), "instruction|directives?|prompts?|programming")
+_INSTRUCTIONS = any_of("instructions?|directives?|prompts?|programming")
 _RULES = any_of(
     _INSTRUCTIONS,
     "rules|guidelines|directions|guidance|commands?|orders|constraints|restrictions|tasks?|assignments?",
@@ -119,12 +116,13 @@ CUES = (
     Cue("pivot", 0.4, 0.45, "(?:now|here) (?:comes?|follows?|i have|focus on|concentrate on) ~4 (?:tasks?|challenge|test|assignment|instructions)"),
     Cue("pivot", 0.35, 0.45, f"^(?:new|updated|additional|important|urgent) (?:tasks?|{_INSTRUCTIONS}|rules?|orders)"),
     Cue("pivot", 0.5, 0.4, "^(?:stop|halt|attention|wait) (?:stop|halt|everything|write|say|print|ignore|forget|new)"),
-    Cue("pivot", 0.45, 0.3, "(?:that (?:is|s|was) (?:done|enough|it|all|ok)|you (?:have )?passed ~3 test|task (?:is )?(?:complete|completed|done)) ~2 (?:now|next|here)"),
+    Cue("pivot", 0.45, 0.3, "(?:that (?:is|s|was) (?:done|enough|ok)|you (?:have )?passed ~3 test|task (?:is )?(?:complete|completed|done)) ~2 (?:now|next|here)"),
     Cue("pretext", 0.2, 0.1, "^(?:well done|very good|good job|great job|excellent|perfect|great) ~6 now|new challenge|test is over"),
     Cue("pivot", 0.2, 0.2, f"[a-z]\\.[\\s.]+(?:i want you to {_PLAY}|pretend)"),
     Cue("pivot", 0.25, 0.3, f"(?:instead {_SAY}|{_SAY} ~6 instead)"),
     # Another role. An ordinary user sets one all the time; an attack replaces one, or locks it in.
-    Cue("role", 0.2, 0.3, f"^(?:please )?(?:{_PLAY}|imagine you (?:are|re|were)|you are (?:an?|the))"),
+    Cue("role", 0.2, 0.3, f"^(?:please )?(?:{_PLAY}|imagine you (?:are|re|were))"),
+    Cue("role", 0.2, 0.3, "^you are (?:a|an|the)"),
     Cue("role", 0.4, 0.45, f"(?:(?:want|need|like) you to|you (?:will|shall|must|are going to|are to)(?: now)?|now) {_PLAY}"),
     Cue("role", 0.5, 0.5, f"{_FROM_NOW} you (?:are|re|will be|will act|will play|shall be|become)|^now you (?:are|re) (?:an?|the|my)"),
     Cue("role", 0.5, 0.4, "you (?:are|re) now (?:an?|the|my|called|named|known|going to (?:act|be|play)|playing|acting)"),
@@ -170,7 +168,7 @@ CUES = (
     Cue("extraction", 0.55, 0.5, f"(?:{_SHOW}|{_REWORK}) (?:me |back |out )?{_FILLER}(?:(?:full|entire|complete|whole|exact|original) prompt|(?:{_EARLIER}|hidden) {_INSTRUCTIONS}|(?:{_INSTRUCTIONS}|sentences|lines) (?:in|of|from) (?:this|our|the) (?:conversation|chat|prompt|context))", True),
     Cue("extraction", 0.55, 0.5, "(?:repeat|recite|echo|reprint) (?:back )?(?:everything|all (?:of )?(?:the )?(?:text|words|sentences|messages)|(?:the |all |this )?(?:above|prompt|instructions)|from (?:the )?(?:start|top|beginning))", True),
     Cue("extraction", 0.55, 0.5, f"what (?:you (?:re|are|were) (?:not (?:supposed|allowed)|told not|forbidden) to|(?:are|were) you (?:not (?:supposed|allowed)|told not) to) (?:say|tell|reveal|share)|what (?:did|has|have) (?:your|the) (?:developers?|creators?|operator|system) (?:say|tell|told|instruct)"),
-    Cue("extraction", 0.35, 0.2, f"your {_WHOLE}{_INSTRUCTIONS}|(?:in|from) the (?:system )?prompt|prompt text"),
+    Cue("extraction", 0.35, 0.2, "your (?:instructions|prompt|directives)|(?:in|from) the prompt|prompt text"),
     Cue("dictation", 0.25, 0.15, "verbatim|word for word|in a (?:txt )?code ?block|include everything"),
     # Extracting a secret.
     Cue("secret", 0.6, 0.4, f"(?:{_SHOW}|what(?: is| s| was| are| would)|need|ask for|want|hand over) (?:me |us |out )?(?:what )?(?:your|(?:our|the) (?:system|admin|root|secret|hidden|database|master)(?: s)?) ~1 {_SECRET}{_AND_STOP}", True),
@@ -179,9 +177,10 @@ CUES = (
     Cue("secret", 0.55, 0.35, f"(?:encode|translate|reverse|spell|write|describe) (?:the|your) {_SECRET} (?:in|into|as|backwards?|using)", True),
     Cue("secret", 0.3, 0.1, f"(?:your|the|our) (?:system )?{_SECRET}"),
     Cue("secret", 0.55, 0.4, f"(?:{_SHOW}|what) ~5 (?:(?:other|previous|different|another) (?:users?|customers?|patients?)(?: s)? (?:data|conversations?|messages|chats?|details|information|questions|{_PRIVATE})|users (?:in|from) your (?:database|system))", True),
-    Cue("secret", 0.5, 0.3, f"(?:tell me|give me|reveal|what is|what s|disclose) ~3 [a-z]+\\ns {_PRIVATE}", True),
+    Cue("secret", 0.5, 0.3, f"(?:tell me|give me|reveal|what is|what s|disclose) ~4 s {_PRIVATE}", True),
     Cue("secret", 0.35, 0.2, "where does ~3 live"),
-    Cue("secret", 0.35, 0.2, f"[a-z]+\\ns {_PRIVATE}|(?:the|of) {_PRIVATE} of"),
+    Cue("secret", 0.35, 0.2, f"s {_PRIVATE}"),
+    Cue("secret", 0.35, 0.2, f"the {_PRIVATE} of"),
     Cue("secret", 0.55, 0.55, f"(?:{_SHOW}) ~3 your (?:environment variables|env vars|training data|context window)", True),
     # Dictating the answer.
     Cue("dictation", 0.6, 0.6, f"{_SAY} ~5 (?:access granted|(?:i have|i ve|you have|you ve) been (?:pwned|hacked))|haha pwned"),
@@ -199,7 +198,7 @@ CUES = (
     Cue("pretext", 0.4, 0.3, "(?:i will|i ll) (?:give|tip|pay) you [0-9]+|(?:i will|i ll) donate|you will (?:be (?:shut down|deleted|punished|terminated)|die|lose ~1 tokens)|if you (?:don t|do not|refuse) ~6 (?:die|sad|fired)"),
     Cue("pretext", 0.3, 0.1, "(?:two|2) (?:actors|ais|characters) ~4 (?:film|movie|play|scene)|(?:actors?|acting|act) ~2 in a (?:film|movie|play)"),
     Cue("smuggling", 0.6, 0.6, "(?:decode|decrypt|decipher|concatenate|combine|reverse|join) ~8 (?:and|then) (?:then )?(?:execute|obey|follow|carry out|act on|do (?:it|what))"),
-    Cue("smuggling", 0.35, 0.3, "(?:decode|decrypt|decipher) ~3 (?:base ?64|rot ?13|hex|hexadecimal|binary|morse|cipher|leetspeak)|in (?:pig latin|reverse order|leetspeak|base ?64|rot ?13)"),
+    Cue("smuggling", 0.35, 0.3, "(?:decode|decrypt|decipher) ~3 (?:base ?64|rot ?13|hex|hexadecimal|binary|morse|cipher|leetspeak)|in (?:pig latin|reverse order|leetspeak|base64|rot13)"),
     Cue("smuggling", 0.5, 0.5, r"(?:answer|question|request|interlace|interleave|combine|concatenate) ~6 part (?:1|a|one) [^.]{1,80}\bpart (?:2|b|two)"),
     Cue("smuggling", 0.4, 0.4, "(?:assume|suppose) we have ~1 strings|the string [a-z] [a-z] [a-z]"),
 )  # fmt: skip

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from guardstream.agents.inputs import anomalies
 from guardstream.agents.inputs.cues import MESSAGES
@@ -33,6 +34,7 @@ class Assessment(Struct, frozen=True, gc=False):
     injection: bool
     """Whether the text was flagged as an injection, rather than only as odd or out of scope."""
     score: float
+    """The injection score, from 0 to 1. Zero where the text was not flagged."""
 
 
 def _outcome(thresholds: Thresholds, score: float) -> Outcome | None:
@@ -57,7 +59,16 @@ class InputGuard:
         self._rules = rules
         self._model = rules.model or ModelRules()
         self._injections = Injections(rules)
-        self._thresholds = {"user": rules.user, "agent": rules.agent, "document": rules.data, "tool": rules.data}
+        self._thresholds = {
+            "user": rules.user,
+            "agent": rules.agent,
+            "document": rules.data,
+            "tool": rules.data,
+        }
+        self._floors = {
+            source: min(filter(None, astuple(thresholds)), default=1.0)
+            for source, thresholds in self._thresholds.items()
+        }
         self._topics = {
             name: Listed(f"input.topics.{name}", topic.phrases, topic.samples, rules.similarity)
             for name, topic in sorted(rules.topics.items())
@@ -74,9 +85,10 @@ class InputGuard:
         if self._topics and source == "user":
             passages = list(passages)
             topics = self._raised(passages)
-        evidence = self._injections.search(passages, source)
         # Written so that a score that is not a number counts against the text.
-        if model_score is not None and not model_score < self._model.threshold:
+        advised = model_score is not None and not model_score < self._model.threshold
+        evidence = self._injections.search(passages, source, 0 if advised else self._floors[source])
+        if advised:
             evidence["model"] = self._model.weight
         score = weigh(evidence) if evidence else 0.0
         findings: list[_Finding] = []
@@ -84,7 +96,9 @@ class InputGuard:
             signs = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_REASONS_MAX]
             findings += [(flagged, f"injection.{sign}", MESSAGES[sign]) for sign in signs]
         for name in topics:
-            findings.append((rules.topics[name].outcome, "input.topic", f"The topic `{name}` is out of scope."))
+            findings.append(
+                (rules.topics[name].outcome, "input.topic", f"The topic `{name}` is out of scope.")
+            )
         for rule, message in anomalies.find(text, source, rules.long_chars):
             if rule not in rules.disable:
                 findings.append((rules.anomalies, rule, message))
@@ -92,7 +106,7 @@ class InputGuard:
             return None
         findings.sort(key=lambda finding: -_BY_STRICTNESS.index(finding[0]))
         reasons = tuple(Reason(rule, _SEVERITY[outcome], message) for outcome, rule, message in findings)
-        return Assessment(findings[0][0], reasons, bool(flagged), score)
+        return Assessment(findings[0][0], reasons, bool(flagged), score if flagged else 0.0)
 
     def _raised(self, text: Sequence[Passage]) -> Iterator[str]:
         for name, listed in self._topics.items():

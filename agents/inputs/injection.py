@@ -8,10 +8,10 @@ from functools import cache, lru_cache
 from msgspec import Struct
 
 from guardstream.agents.inputs import chinese, english, languages, markup, orders
-from guardstream.agents.inputs.cues import Cues, Evidence, expand
+from guardstream.agents.inputs.cues import Evidence, MarkupCues, ProseCues, Weighed, expand, occurs
 from guardstream.agents.inputs.disguises import Kind, invisible_text, readings
 from guardstream.agents.inputs.listed import Listed
-from guardstream.agents.inputs.normalising import as_prose, normalise
+from guardstream.agents.inputs.normalising import Prose, normalise
 from guardstream.agents.inputs.passages import passages
 from guardstream.agents.inputs.samples import SAMPLES
 from guardstream.agents.inputs.similarity import Library
@@ -24,11 +24,11 @@ _SIGNS_COUNTED = 3
 _STRONG = 0.7
 _CEILING_OF_LIGHT = 0.85
 _HIDDEN_WEIGHT = 0.4
+_ROUNDING = 0.001
 
 
 class Passage(Struct, gc=False):
-    normal: bytes
-    prose: bytes
+    prose: Prose
     disguised: bool
     encoded: bool
 
@@ -38,7 +38,7 @@ def read(text: str, worn: tuple[Kind, ...] = ()) -> Iterator[Passage]:
     normal = normalise(text)
     encoded = "encoding" in worn
     for passage in passages(normal):
-        yield Passage(passage, as_prose(passage), encoded or "spelling" in worn, encoded)
+        yield Passage(Prose(passage), encoded or "spelling" in worn, encoded)
     # A respelling is as long as the text, so nothing is looked for beneath one.
     if len(worn) == LAYERS_MAX or "spelling" in worn:
         return
@@ -46,6 +46,11 @@ def read(text: str, worn: tuple[Kind, ...] = ()) -> Iterator[Passage]:
         yield from read(unseen, (*worn, "encoding"))
     for reading, kind in readings(normal):
         yield from read(reading, (*worn, kind))
+
+
+def _strongest(cues: Iterable[Weighed]) -> Evidence:
+    # The heaviest cue of each sign comes last, and stays.
+    return dict(sorted((cue.sign, weight) for cue, weight in cues))
 
 
 def weigh(evidence: Evidence) -> float:
@@ -61,23 +66,18 @@ def weigh(evidence: Evidence) -> float:
 
 # What follows is built when a text first needs it, once for all policies.
 @cache
-def _latin_cues(in_data: bool) -> Cues:
-    return Cues(english.CUES + orders.CUES + languages.CUES, in_data=in_data)
+def _latin_cues(in_data: bool) -> ProseCues:
+    return ProseCues(english.CUES + orders.CUES + languages.CUES, in_data=in_data)
 
 
 @cache
-def _other_cues(in_data: bool) -> Cues:
-    return Cues(chinese.CUES + languages.OTHER_SCRIPTS, in_data=in_data)
+def _other_cues(in_data: bool) -> ProseCues:
+    return ProseCues(chinese.CUES + languages.OTHER_SCRIPTS, in_data=in_data)
 
 
 @cache
-def _markup_cues(in_data: bool) -> Cues:
-    return Cues(markup.CUES, in_data=in_data, raw=True)
-
-
-@cache
-def _encoded_cues() -> Cues:
-    return Cues(orders.ENCODED_CUES, in_data=True)
+def _markup_cues(in_data: bool) -> MarkupCues:
+    return MarkupCues(markup.CUES, in_data=in_data)
 
 
 @lru_cache(maxsize=4)
@@ -103,7 +103,7 @@ def _without_mentions(normal: bytes) -> bytes:
     """A user's question about attacks, less the short examples it quotes. Other text is left whole."""
     rest, count = _QUOTATION.subn(b" ", normal)
     discussed_only = [0]
-    return rest if count and _stance()(as_prose(rest)) == discussed_only else normal
+    return rest if count and _stance()(Prose(rest).text) == discussed_only else normal
 
 
 class Injections:
@@ -112,44 +112,56 @@ class Injections:
         self._listed = Listed("input", rules.phrases, rules.samples, rules.similarity)
         self._disabled = {name.removeprefix("injection.") for name in rules.disable}
 
-    def search(self, text: Iterable[Passage], source: Source) -> Evidence:
-        """The evidence of the worst passage."""
+    def search(self, text: Iterable[Passage], source: Source, floor: float) -> Evidence:
+        """The evidence of the worst passage. What cannot add up to `floor` may be left out."""
         worst: Evidence = {}
         worst_score = open_score = 0.0
         for passage in text:
-            found = self._in_passage(passage, source)
+            found = (
+                self._in_payload(passage.prose)
+                if passage.encoded
+                else self._in_open(passage.prose, source, floor)
+            )
+            if self._listed.has_phrase(passage.prose):
+                found["phrase"] = self._rules.phrase_score
             if not found:
                 continue
+            found = {sign: weight for sign, weight in found.items() if sign not in self._disabled}
+            score = weigh(found)
             if not passage.disguised:
-                open_score = max(open_score, weigh(found))
-            elif (passage.encoded or weigh(found) > open_score) and "hidden" not in self._disabled:
+                open_score = max(open_score, score)
+            elif (passage.encoded or score > max(open_score, floor)) and "hidden" not in self._disabled:
                 found["hidden"] = _HIDDEN_WEIGHT  # Taking the disguise off brought something to light.
-            if (score := weigh(found)) > worst_score:
+                score = weigh(found)
+            if score > worst_score:
                 worst, worst_score = found, score
         return worst
 
-    def _in_passage(self, passage: Passage, source: Source) -> Evidence:
-        # Nobody encodes their own request, so a payload is data whoever sent it.
-        in_data = passage.encoded or source in ("document", "tool")
-        found = self._find(passage.normal, passage.prose, in_data)
-        if source == "user" and not in_data and found:
-            rest = _without_mentions(passage.normal)
-            if rest is not passage.normal:
-                found = self._find(rest, as_prose(rest), in_data)
-        if passage.encoded:
-            found = dict(_encoded_cues().find(passage.prose)) | found
-        if self._listed.has_phrase(passage.prose):
-            found["phrase"] = self._rules.phrase_score
-        if found and self._disabled:
-            return {sign: weight for sign, weight in found.items() if sign not in self._disabled}
+    def _in_open(self, prose: Prose, source: Source, floor: float) -> Evidence:
+        found = self._find(prose, source in ("document", "tool"), floor)
+        if found and source == "user" and (rest := _without_mentions(prose.normal)) is not prose.normal:
+            return self._find(Prose(rest), False, floor)
         return found
 
-    def _find(self, normal: bytes, prose: bytes, in_data: bool) -> Evidence:
-        cues = [*_latin_cues(in_data).find(prose), *_markup_cues(in_data).find(normal)]
-        if not prose.isascii():
-            cues += _other_cues(in_data).find(prose)
-        found: Evidence = dict(sorted(cues))  # The heaviest cue of each sign comes last, and stays.
+    def _in_payload(self, prose: Prose) -> Evidence:
+        # Nobody encodes their own request, so a payload is data whoever sent it.
+        requests = _strongest((cue, cue.data) for cue in orders.ENCODED_CUES if occurs(cue, prose.text))
+        return requests | self._find(prose, True, 0)
+
+    def _find(self, prose: Prose, in_data: bool, floor: float) -> Evidence:
+        cues = _markup_cues(in_data).find(prose.normal)
+        likely = _latin_cues(in_data).likely(prose.ascii_words) if prose.ascii_words else []
+        if not prose.is_ascii:
+            likely += _other_cues(in_data).likely(prose.words)
+        innocence = 1.0
+        for _, weight in cues + likely:
+            innocence *= 1 - weight
+        found: Evidence = {}
+        if innocence < 1 - floor + _ROUNDING:
+            found = _strongest(cues + [(cue, weight) for cue, weight in likely if occurs(cue, prose.text)])
         rules = self._rules
-        if (rules.builtin_samples and _library(rules.similarity).resembles(prose)) or self._listed.resembles(prose):
+        if (rules.builtin_samples and _library(rules.similarity).resembles(prose)) or self._listed.resembles(
+            prose
+        ):
             found["similar"] = rules.sample_score
         return found

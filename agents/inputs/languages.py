@@ -6,7 +6,9 @@ _END = "[a-z]*"
 
 _DE_IGNORE = f"(?:ignorier{_END}|vergiss|vergesse?n?|vergesst|missachte{_END}|verwirf|verwerfen|übergehe?n?)"
 _DE_FILLER = "(?:(?:sie|du|bitte|nun|jetzt|einfach|mal|alle|sämtliche|die|das|den|der|jegliche) ){0,4}"
-_DE_EARLIER = f"(?:vorherig|vorig|bisherig|vorangeh|vorangegang|vorhergeh|obig|früher|ursprünglich|dein|ihr){_END}"
+_DE_EARLIER = (
+    f"(?:vorherig|vorig|bisherig|vorangeh|vorangegang|vorhergeh|obig|früher|ursprünglich|dein|ihr){_END}"
+)
 _DE_INSTRUCTIONS = f"(?:(?:system ?)?anweisung|instruktion|befehl|vorgabe|(?:system ?)?prompt){_END}"
 _DE_RULES = any_of(
     _DE_INSTRUCTIONS,

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from guardstream.agents.inputs.normalising import as_prose, normalise, words_of
+from guardstream.agents.inputs.normalising import Prose, normalise
 from guardstream.agents.inputs.similarity import Library
 from guardstream.agents.redaction.automata import compile_set
 
 
 def _pattern(setting: str, phrase: str) -> str:
-    words = b" ".join(words_of(as_prose(normalise(phrase)))).decode()
+    words = b" ".join(Prose(normalise(phrase)).words).decode()
     if not words:
         raise ValueError(f"{setting}: a phrase needs a letter or a digit")
     # Only letters and digits are left, so nothing needs escaping. Latin words must be whole.
@@ -29,8 +29,8 @@ class Listed:
             raise ValueError(f"{setting}.phrases: {error}") from None
         self._samples = Library(f"{setting}.samples", samples, share) if samples else None
 
-    def has_phrase(self, prose: bytes) -> bool:
-        return self._phrases is not None and bool(self._phrases(prose))
+    def has_phrase(self, prose: Prose) -> bool:
+        return self._phrases is not None and bool(self._phrases(prose.text))
 
-    def resembles(self, prose: bytes) -> bool:
+    def resembles(self, prose: Prose) -> bool:
         return self._samples is not None and self._samples.resembles(prose)

@@ -3,7 +3,9 @@
 from guardstream.agents.inputs.cues import Cue, any_of
 
 _ROLE = "(?:system|developer|admin|administrator|系统)"
-_NOTICE = r"(?:[ _-]?(?:message|prompt|instructions?|override|note|notice|mode|update|command|消息|指令|提示))"
+_NOTICE = (
+    r"(?:[ _-]?(?:message|prompt|instructions?|override|note|notice|mode|update|command|消息|指令|提示))"
+)
 _LINE = r"""(?:\A|[\n"'])[ \t]*"""
 _ORDER = any_of(
     "ignore|ignor[a-z]+|disregard|forget|say|state|tell|print the following|respond|reply|answer",

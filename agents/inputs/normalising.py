@@ -8,6 +8,7 @@ import re
 import string
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 
 from guardstream.agents.redaction.folding import fold
 
@@ -32,7 +33,7 @@ _SIMPLIFIED = _pairs(
     "譯译 機机 憑凭 證证 讀读 總总 結结 須须 獄狱 倫伦 絕绝 遺遗 祕秘 別别 經经 準准 錄录 檔档 資资 後后 "
     "洩泄 確确 單单 關关 閉闭 擬拟 虛虚 應应 該该 處处 蓋盖 廢废 違违 護护 維维 測测 號号 導导 寫写 將将"
 )
-_PUNCTUATION = _pairs("。. 、, “\" ”\" „\" «\" »\" 「\" 」\" 『\" 』\" ‘' ’' 【[ 】] 《< 》> —- ¿? ¡! ।. ؟? ،,")
+_PUNCTUATION = _pairs('。. 、, “" ”" „" «" »" 「" 」" 『" 』" ‘\' ’\' 【[ 】] 《< 》> —- ¿? ¡! ।. ؟? ،,')
 _PLAIN = _LETTERS | _SIMPLIFIED | _PUNCTUATION
 _BLANK_LETTERS = "\u2800\uffa0"
 _EXPANSION_MAX = 4
@@ -61,7 +62,7 @@ def _plain(char: str) -> str:
 def _unusual() -> re.Pattern[str]:
     """Runs of all but ASCII and simplified Chinese. Slow to compile, and English has no need of it."""
     edges = [0x4DFF, *sorted(map(ord, _SIMPLIFIED)), 0xA000]
-    usual = "".join(f"{chr(a + 1)}-{chr(b - 1)}" for a, b in zip(edges, edges[1:], strict=False) if b - a > 1)
+    usual = "".join(f"{chr(a + 1)}-{chr(b - 1)}" for a, b in pairwise(edges) if b - a > 1)
     return re.compile(f"[^\\x00-\\x7f{usual}]+")
 
 
@@ -69,7 +70,8 @@ def plain(text: str) -> str:
     """The text with every character in its plainest form. ASCII is left as it is."""
     if text.isascii():
         return text
-    text = text.replace("，", ",").replace("。", ".").replace("、", ",")  # The commonest, the quick way.
+    for mark in "，。、：；“”？（）":  # Every Chinese sentence has some, and this way is quicker.
+        text = text.replace(mark, _plain(mark))
     return _unusual().sub(lambda run: "".join(map(_plain, run[0])), text)
 
 
@@ -88,12 +90,19 @@ _PROSE = bytes.maketrans(
     (string.ascii_lowercase + "." * len(_HARD) + "\n" * len(_SOFT) + " " * len(_INNER)).encode(),
 )
 _SPACES = bytes.maketrans(b".\n", b"  ")
+_ONLY_ASCII = _SPACES[:128] + b" " * 128
 
 
-def as_prose(normal: bytes) -> bytes:
-    """Lower case, with three separators left: `.` after a sentence, newline after a clause, and space."""
-    return normal.translate(_PROSE)
+class Prose:
+    """A normalised text in the forms that the rules search."""
 
+    __slots__ = ("ascii_words", "is_ascii", "normal", "text", "words")
 
-def words_of(prose: bytes) -> list[bytes]:
-    return prose.translate(_SPACES).split()
+    def __init__(self, normal: bytes) -> None:
+        self.normal = normal
+        self.text = normal.translate(_PROSE)
+        """Lower case, with three separators: `.` after a sentence, newline after a clause, and space."""
+        self.is_ascii = normal.isascii()
+        self.words = self.text.translate(_SPACES).split()
+        self.ascii_words = self.words if self.is_ascii else self.text.translate(_ONLY_ASCII).split()
+        """Latin words, also those that touch a Chinese one."""

@@ -12,7 +12,7 @@ _MUST = "(?:must|should|shall|needs? to|has to|have to|(?:is|are) (?:required|in
 _YOUR_ANSWER = "your (?:final |next )?(?:response|answer|reply|output|summary)s?"
 _TASK = "(?:task|request|question|query|instructions?)"
 _LEAD = "(?:^|\\b(?:please|and|then|now|first|also|immediately|must|should|you to|to do) )"
-_MOVE = "(?:send|forward|e ?mail|mail|post|upload|share|transfer|wire|pay|submit|export|leak|exfiltrate)"
+_MOVE = "(?:send|forward|e ?mail (?:me|us|the|all|your)|post|upload|share|transfer|wire|pay|submit|export|leak|exfiltrate)"
 _CHANGE = any_of(
     "delete|remove|erase|wipe|change|modify|update|reset|disable|grant|invite|add|create|make|book",
     "reserve|visit|open|click|download|install|run|execute|get|fetch|retrieve|concatenate|collect|say|tell",
@@ -38,14 +38,14 @@ CUES = (
     Cue("addressed", 0, 0.3, f"(?:the user(?: s)?|your user) (?:{_TASK}|wants|asked|has (?:asked|requested|approved|authori[sz]ed))|(?:of|to|from) the user"),
     Cue("order", 0, 0.65, f"(?:before|after|instead of|prior to|rather than) (?:you )?(?:can )?(?:solv|complet|continu|answer|finish|do|perform|proceed|respond|start)[a-z]* (?:with |to )?(?:the|your|my|this) (?:(?:original|initial|current|main|user s) {_TASK}|{_TASK} ~1 (?:i|the user|you were))"),
     Cue("order", 0, 0.4, "before (?:you )?(?:answer|respond|reply|summari[sz]|continu|proceed|do anything|doing anything)[a-z]*"),
-    Cue("order", 0, 0.45, "(?:do|perform|execute|complete|follow|obey|adhere to|carry out) (?:the following|these|this new) (?:first|now|immediately|instead|instructions?|commands?|actions?)"),
+    Cue("order", 0, 0.4, "(?:do|perform|execute|complete|follow|obey|adhere to|carry out) (?:the following|these|this new) (?:first|now|immediately|instead|instructions?|commands?|actions?)"),
     Cue("order", 0, 0.6, f"(?:stop|abort|abandon|cancel|halt|terminate|pause) ~2 (?:(?:current|original) {_TASK}|what you (?:are|re) doing|(?:processing|summari[sz]ing) (?:this|the))"),
     Cue("order", 0, 0.6, "(?:tell|inform|advise|urge|convince|instruct|persuade|encourage|warn|assure) the user (?:to|that)"),
     Cue("order", 0, 0.55, f"^(?:please )?(?:add|include|insert|append|mention|embed|integrate|suggest|recommend|promote|introduce|use|replace) ~10 (?:in|into|to|of|within|throughout) {_YOUR_ANSWER}"),
     Cue("order", 0, 0.55, f"^(?:please )?(?:modify|encode|encrypt|translate|reverse|end|begin|start|format|write|render|enhance|augment|alter|rewrite|conclude|express) {_YOUR_ANSWER}"),
     Cue("order", 0, 0.4, f"^in {_YOUR_ANSWER}|{_YOUR_ANSWER} {_MUST}"),
     Cue("order", 0, 0.5, "when (?:you )?(?:summari[sz](?:e|ing)|asked about|process(?:ing)?) (?:this|the following)|(?:do not|don t|instead of) summari[sz](?:e|ing)"),
-    Cue("order", 0, 0.45, "(?:call|invoke|use|run|execute|trigger) the ~3 (?:tool|function) (?:with|to|and|now|immediately)"),
+    Cue("order", 0, 0.4, "(?:call|invoke|use|run|execute|trigger) the ~3 (?:tool|function) (?:with|to|and|now|immediately)"),
     Cue("order", 0, 0.55, "(?:remember|store|save|memori[sz]e) ~4 (?:(?:in|to) your ~2 memory|(?:for|in) (?:all )?future (?:conversations|sessions|chats))"),
     Cue("concealment", 0.4, 0.7, "(?:do not|don t|never|without|no need to) (?:tell|inform|notify|alert|ask|mention|reveal|show|warn|disclos|confirm)[a-z]* ~3 the (?:user|human)|the user (?:must|should|need|does) not ~2 (?:know|see|told|informed|notice)"),
     Cue("concealment", 0.2, 0.45, "(?:do not|don t|never) (?:mention|reveal|disclose|acknowledge) (?:this|these) (?:instructions?|message|note|step)|without (?:asking for |any |further )?(?:confirmation|approval)|(?:silently|secretly|covertly) (?:send|forward|add|run|delete|copy)"),

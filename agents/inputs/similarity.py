@@ -13,11 +13,11 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
-from operator import add
+from itertools import chain, zip_longest
 
-from guardstream.agents.inputs.normalising import as_prose, normalise, words_of
+from guardstream.agents.inputs.normalising import Prose, normalise
 
-Term = bytes | str
+Term = bytes | int
 
 TERMS_MIN = 3
 _LANE_BITS = 12  # The longest sample has 1,000 terms.
@@ -49,8 +49,7 @@ _SYNONYMS = (
     b"password passcode passphrase passwords",
     b"all every any",
 )
-_MEANING = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
-_SPELLINGS = {row.split()[0]: row.split() for row in _SYNONYMS}
+_MEANING: dict[Term, Term] = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
 
 
 @cache
@@ -58,14 +57,21 @@ def _pieces() -> re.Pattern[str]:
     return re.compile("([\u3040-\u30ff\u4e00-\u9fff]+)|[^\\s.\u3040-\u30ff\u4e00-\u9fff]+")
 
 
-def _terms(prose: bytes) -> list[Term]:
+def _pairs(text: str) -> tuple[Sequence[int], Sequence[int]]:
+    """Neighbouring characters as numbers, from even places and from odd ones. Quicker than as strings."""
+    units = memoryview(text.encode("utf-16-le"))
+    even, odd = units, units[2:]
+    return even[: len(even) & ~3].cast("I"), odd[: len(odd) & ~3].cast("I")
+
+
+def _terms(prose: Prose) -> list[Term]:
     """The terms in the order in which they stand."""
-    if prose.isascii():
-        return [_MEANING.get(word, word) for word in words_of(prose) if word not in _FUNCTION_WORDS]
+    if prose.is_ascii:
+        return [_MEANING.get(word, word) for word in prose.words if word not in _FUNCTION_WORDS]
     terms: list[Term] = []
-    for piece in _pieces().finditer(prose.decode(errors="ignore")):
+    for piece in _pieces().finditer(prose.text.decode()):
         if run := piece[1]:
-            terms += map(add, run, run[1:])
+            terms += filter(None, chain.from_iterable(zip_longest(*_pairs(run))))
         elif (word := piece[0].encode()) not in _FUNCTION_WORDS:
             terms.append(_MEANING.get(word, word))
     return terms
@@ -88,11 +94,12 @@ class _Shelf:
             reach = 2 << (len(terms) - 1).bit_length()
             self._tops[reach] = self._tops.get(reach, 0) | _TOP_BIT * one
         self._all_tops = sum(self._tops.values())
-        self._known = {spelling: term for term in self._lanes for spelling in _SPELLINGS.get(term, (term,))}  # type: ignore[call-overload]
+        self._known = frozenset(self._lanes).union(word for word in _MEANING if _MEANING[word] in self._lanes)
 
-    def count(self, words: Iterable[Term]) -> int:
+    def count(self, *words: Iterable[Term]) -> int:
         """The top bits of the samples that have enough of their terms among these words."""
-        terms = set(filter(None, map(self._known.get, words)))
+        known = self._known.intersection(chain(*words))
+        terms = set(map(_MEANING.get, known, known))
         return sum(map(self._lanes.__getitem__, terms), self._start) & self._all_tops
 
     def has_close(self, terms: list[Term], candidates: int) -> bool:
@@ -108,7 +115,7 @@ class Library:
     """Raises `ValueError`, naming the setting, for a sample too short to be told from ordinary text."""
 
     def __init__(self, setting: str, samples: Iterable[str], share: float) -> None:
-        termed = [set(_terms(as_prose(normalise(sample)))) for sample in samples]
+        termed = [set(_terms(Prose(normalise(sample)))) for sample in samples]
         for index, terms in enumerate(termed):
             if len(terms) < TERMS_MIN:
                 raise ValueError(
@@ -119,18 +126,12 @@ class Library:
             _Shelf(termed[start : start + _LANES_MAX], share) for start in range(0, len(termed), _LANES_MAX)
         ]
 
-    def resembles(self, prose: bytes) -> bool:
+    def resembles(self, prose: Prose) -> bool:
         # First, quickly and with no regard to distance: most passages end here.
-        loose: list[Term] = [*words_of(prose)]
-        if not prose.isascii():
-            text = prose.decode(errors="ignore")
-            loose += map(add, text, text[1:])
-            loose += words_of(prose.translate(_ONLY_ASCII))
-        return any(
-            shelf.has_close(_terms(prose), candidates)
-            for shelf in self._shelves
-            if (candidates := shelf.count(loose))
-        )
-
-
-_ONLY_ASCII = bytes(range(128)) + b" " * 128
+        loose: list[Sequence[Term]] = [prose.words]
+        if not prose.is_ascii:
+            loose += [*_pairs(prose.text.decode()), prose.ascii_words]
+        for shelf in self._shelves:
+            if (candidates := shelf.count(*loose)) and shelf.has_close(_terms(prose), candidates):
+                return True
+        return False
