@@ -26,7 +26,7 @@ class NameModel(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
     """A token-classification model that finds names and addresses."""
 
     model: str = "dslim/bert-base-NER"
-    """A Hugging Face repository that has an ONNX export."""
+    """A Hugging Face repository with a BERT model in the safetensors format."""
     revision: str | None = None
     threshold: Annotated[float, Meta(gt=0, le=1)] = 0.6
 

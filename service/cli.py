@@ -8,7 +8,7 @@ import typer
 
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
-from guardstream.service.commands import admin, options, replay, serve, switches, tail
+from guardstream.service.commands import admin, options, redact, replay, serve, switches, tail
 
 # No pretty tracebacks: they print local variables, which hold guarded text.
 app = typer.Typer(
@@ -43,6 +43,7 @@ def demo() -> None:
 
 
 app.command()(replay.replay)
+app.command()(redact.redact)
 for command in (serve.serve, serve.worker, switches.kill, switches.resume, switches.kills, tail.tail):
     app.command(epilog=options.KAFKA_HELP)(command)
 app.command()(admin.token)

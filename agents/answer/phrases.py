@@ -25,7 +25,8 @@ _COMMAND = Detector(
     r"\brm +-[a-zA-Z]*[rRf]\b|\bsudo +[a-z]|\b(?:curl|wget) [^\n|]{1,200}\| *(?:sudo +)?(?:ba|z)?sh\b"
     r"|\bmkfs\b|\bdd +if=|\bchmod +(?:-R +)?777\b|\bgit +push +(?:--force|-f)\b"
     r"|\bkubectl +delete\b|/dev/tcp/"
-    r"|(?i:\b(?:drop|truncate) +(?:table|database)\b|\binvoke-expression\b|\bpowershell(?:\.exe)? +-e(?:nc\w*)? )"
+    r"|(?i:\b(?:drop|truncate) +(?:table|database)\b|\binvoke-expression\b"
+    r"|\bpowershell(?:\.exe)? +-e(?:nc\w*)? )"
     r'|<(?:tool_call|tool_use|function_calls?)\b|"(?:tool_calls|function_call)" ?:',
     "output",
     masks=False,

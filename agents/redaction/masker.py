@@ -55,14 +55,12 @@ class Catalogue:
     """The detectors and exceptions of one policy, checked."""
 
     def __init__(self, settings: Redaction, names: NameFinder | None = None) -> None:
-        if settings.names is not None and names is None:
-            raise ValueError("redaction.names: the model was not loaded")
         self.settings = settings
         self._names = names
         own = list(_own_detectors(settings))
         self._kinds = {detector.kind for detector in (*own, *BUILT_IN, NAME, ADDRESS)}
         self._check_kinds("disable", settings.disable)
-        known = (*own, *BUILT_IN, *((NAME, ADDRESS) if names else ()))
+        known = (*own, *BUILT_IN, *((NAME, ADDRESS) if names or settings.names else ()))
         self.detectors = [detector for detector in known if detector.kind not in settings.disable]
         self._allowed = frozenset(fold(value).casefold() for value in settings.allow)
         patterns = [
@@ -109,7 +107,10 @@ class Catalogue:
         return search is not None and search(WHOLE, data, 0, len(data))[0][0] == 0
 
     def _find_names(self, text: str) -> Iterable[tuple[int, int, Detector]]:
-        found = self._names(text) if self._names else ()
+        if self._names is None:
+            # A policy can be checked without its model, but no text passes without it.
+            raise ValueError("redaction.names: the model was not loaded")
+        found = self._names(text)
         return [(start, end, NAME if kind == "name" else ADDRESS) for start, end, kind in found]
 
     def _check_kinds(self, setting: str, kinds: Iterable[str]) -> None:
@@ -151,8 +152,6 @@ class Masker:
         self, catalogue: Catalogue, destination: Destination, key: bytes, more: Sequence[Detector] = ()
     ) -> None:
         self.strategies = catalogue.strategies(destination)
-        if not key and "hash" in self.strategies.values():
-            raise ValueError(f"redaction.{destination}: the strategy `hash` needs a key")
         self.scanner = catalogue.scanner([*self.strategies, *more])
         self._key = key
 

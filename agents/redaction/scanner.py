@@ -68,8 +68,8 @@ class Unsettled(Struct, array_like=True, gc=False):
     spans: list[Span]
     cursors: dict[int, int]
     """For each detector, where it may next begin a match."""
-    swallowing: int | None = None
-    """The detector of a value that was too long to hold, and has not ended yet."""
+    swallowing: list[int] = []
+    """The detectors of values that were too long to hold, and have not ended yet."""
 
 
 class Scanner:
@@ -156,22 +156,22 @@ class Scanner:
         if len(self.detectors) in candidates:
             seen = progress.seen + fold(text).encode()
             candidates = self.occurring(seen[max(start - 1, 0) :])
-        if state.swallowing is not None:
-            self._swallow(state, seen, state.swallowing)
+        if state.swallowing:
+            self._swallow(state, seen)
 
         size = len(seen)
         frontier = growing = size if final else self._find_frontier(ANYWHERE, seen, start, size)[0][0]
         if catch_up:
             frontier = self._catch_up(state, seen, frontier)
-        overlong = None
+        certain = frontier
         for index in sorted(candidates):
             for match_start, span in self._confirmed(index, seen, start, frontier, state.cursors):
+                cut_short = match_start >= growing and -span.minus_end - span.start > HOLD_CHARS // 2
+                if cut_short and self.detectors[index].masks:
+                    span = span._replace(minus_end=-self._tail_end(index, state, seen, -span.minus_end))
+                    certain = max(certain, span.start + 1)
                 state.spans.append(span)
-                if match_start >= growing and -span.minus_end - span.start > HOLD_CHARS // 2:
-                    overlong = span if self.detectors[index].masks else overlong
-        if overlong is not None:
-            self._extend(state, seen, overlong, self.detectors[overlong.detector])
-        pieces = self._release(state, seen, frontier)
+        pieces = self._release(state, seen, frontier, certain)
         self._keep(progress, state, seen, frontier)
         return pieces
 
@@ -241,29 +241,28 @@ class Scanner:
             if value and detector in self.detectors and not self.exempts(value):
                 yield Span(offset, -offset - len(value.encode()), self.detectors.index(detector))
 
-    def _extend(self, state: Unsettled, seen: bytes, span: Span, detector: Detector) -> None:
-        """Stretch a value that was cut short by the bound over all that could be more of it."""
-        end = detector.search_tail(AT_START, seen, -span.minus_end, len(seen))[0][1]
-        state.spans[state.spans.index(span)] = span._replace(minus_end=-end)
-        if end == len(seen):
-            state.swallowing = span.detector
+    def _tail_end(self, index: int, state: Unsettled, seen: bytes, start: int) -> int:
+        """A value that the bound cut short takes in all that could be more of it."""
+        end = self.detectors[index].search_tail(AT_START, seen, start, len(seen))[0][1]
+        if end == len(seen) and index not in state.swallowing:
+            state.swallowing.append(index)
+        return end
 
-    def _swallow(self, state: Unsettled, seen: bytes, index: int) -> None:
-        end = self.detectors[index].search_tail(AT_START, seen, state.done, len(seen))[0][1]
+    def _swallow(self, state: Unsettled, seen: bytes) -> None:
+        open_before, state.swallowing = state.swallowing, []
+        end = max(self._tail_end(index, state, seen, state.done) for index in open_before)
         original = Original(state.original)
         original.take(end - state.done)
         original.take_invisible()
         state.original, state.done, state.masked = original.rest(), end, end
-        if end < len(seen):
-            state.swallowing = None
 
-    def _release(self, state: Unsettled, seen: bytes, frontier: int) -> list[Piece]:
-        """Cut the original at the spans that no later match can precede."""
+    def _release(self, state: Unsettled, seen: bytes, frontier: int, certain: int) -> list[Piece]:
+        """Cut the original at the spans that start before `certain`, and release it up to the frontier."""
         original, pieces = Original(state.original), list[Piece]()
         spans, state.spans = sorted(state.spans), []
         for span in spans:
             start, end, detector = span.start, -span.minus_end, self.detectors[span.detector]
-            if start >= frontier:
+            if start >= certain:
                 state.spans.append(span)
                 continue
             if detector.continues and start > state.masked:
@@ -279,11 +278,11 @@ class Scanner:
                 state.done = state.masked = end
             if not detector.continues:
                 pieces.append(Finding(detector, value, uncovered and detector.masks))
-        if frontier == len(seen) and state.swallowing is None:
+        if frontier == len(seen) and not state.swallowing:
             pieces.append(original.rest())
             state.original, state.done = "", frontier
             return pieces
-        if frontier >= state.done and state.swallowing is None:
+        if frontier >= state.done and not state.swallowing:
             pieces.append(original.take(frontier - state.done) + original.take_invisible())
             state.done = frontier
         state.original = original.rest()
