@@ -18,7 +18,7 @@ __all__ = ["Answer", "Cleaned", "ContentGuard", "Memory", "NameFinder"]
 
 _NOTHING = Evidence()
 # The keys of a chat message that tie it to others, and hold nothing that anyone wrote.
-_MESSAGE_LINKS = frozenset({"id", "role", "tool_call_id", "type"})
+_MESSAGE_LINKS = frozenset({"id", "role", "tool_call_id", "tool_use_id", "type"})
 
 
 class Cleaned(Struct, gc=False):
@@ -113,11 +113,17 @@ class ContentGuard:
         joined = "\n".join(map(message_text, messages))
         return _outcome(report, text=joined if text is None else text, messages=messages)
 
-    def _clean_message(self, memory: Memory, message: dict[str, Any], report: Report) -> dict[str, Any]:
-        return {
-            name: value if name in _MESSAGE_LINKS else mask_value(self._model, value, memory, report)
-            for name, value in message.items()
-        }
+    def _clean_message(self, memory: Memory, message: Any, report: Report, is_part: bool = False) -> Any:
+        """A chat message, or one of its parts or tool calls, which have ids of their own."""
+        if not isinstance(message, dict):
+            return mask_value(self._model, message, memory, report)
+        cleaned = dict(message)
+        for name, value in message.items():
+            if isinstance(value, list) and not is_part:
+                cleaned[name] = [self._clean_message(memory, part, report, is_part=True) for part in value]
+            elif name not in _MESSAGE_LINKS:
+                cleaned[name] = mask_value(self._model, value, memory, report)
+        return cleaned
 
     def _clean_result(self, memory: Memory, result: Result) -> Cleaned | None:
         report = Report()

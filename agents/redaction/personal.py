@@ -89,7 +89,12 @@ def _is_address(value: str) -> bool:
 
 
 PERSONAL = (
-    Detector("email", rf"{_LOCAL}+(?:[.']{_LOCAL}+)*@{_DOMAIN}", confirm=_is_address, not_before=r"://[\w.%+\-]*:[\w!$&*=^~]*\Z"),
+    Detector(
+        "email",
+        rf"{_LOCAL}+(?:[.']{_LOCAL}+)*@{_DOMAIN}",
+        confirm=_is_address,
+        not_before=r"://[\w.%+\-]*:[\w!$&*=^~]*\Z",
+    ),
     # Chinese has no spaces, so nothing shows where such a mailbox begins: a name's length is taken.
     Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}"),
     Detector(

@@ -24,7 +24,8 @@ from guardstream.agents.redaction.patterns import WORD
 HOLD_CHARS = 4096
 DECODE_DEPTH_MAX = 2
 
-_FIRST_GROUP = re.compile(rb"\D?\d*").match
+_NUMBER_BYTES_MAX = 40
+_FIRST_GROUP = re.compile(rb"\d+").match
 
 
 class Span(NamedTuple):
@@ -205,7 +206,11 @@ class Scanner:
                 found = self._identify(index, seen, value_start, value_end, depth)
             if found is not None:
                 yield first, Span(value_start, -value_end, found)
-            elif seen[first : first + 1].isdigit() and not detector.forms.repeated:
+            elif (
+                seen[first : first + 1].isdigit()
+                and last - first <= _NUMBER_BYTES_MAX
+                and not detector.decode
+            ):
                 # A number that is no value may end in the first groups of one that is.
                 last = _FIRST_GROUP(seen, first, last).end()  # type: ignore[union-attr]
             at = cursors[index] = last
