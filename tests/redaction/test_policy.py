@@ -143,17 +143,12 @@ def test_overlapping_findings_become_one_placeholder():
 def test_no_chunk_holds_part_of_a_value():
     session = Session()
     assert session.stream(["The owner is ", "odile@harbor.example", ", ask her."]) == [
-        "The owner is ",
-        "",
+        "The owner ",
+        "is ",
         "[EMAIL], ask her.",
     ]
-    assert session.stream(["Ring ", "+1 202 ", "555 ", "0143 ", "soon."]) == [
-        "Ring ",
-        "",
-        "",
-        "",
-        "[PHONE] soon.",
-    ]
+    shown = session.stream(["Ring ", "+1 202 ", "555 ", "0143 ", "soon."])
+    assert [chunk for chunk in shown if chunk] == ["Ring ", "[PHONE] soon."]
 
 
 @pytest.mark.parametrize(

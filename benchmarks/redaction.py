@@ -1,0 +1,182 @@
+"""Speed and memory of the output guard, beside datafog-core and LangChain, in one run.
+
+    uv run --group bench python benchmarks/redaction.py [--answers FILE.jsonl.gz]
+
+The texts are model-written. With --answers, they are that file's: one object a line, with `text`,
+`lang` and `has_code`. Times are CPU time, the median of five passes after one that warms up.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from guardstream.agents.content import ContentGuard, Memory
+from guardstream.schemas.answers import AnswerRules
+from guardstream.schemas.events import Input, Step
+from guardstream.schemas.redaction import Redaction
+
+os.environ.update(DO_NOT_TRACK="1", DATAFOG_NO_TELEMETRY="1", LANGSMITH_TRACING="false")
+
+CHUNK_CHARS = 4
+EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
+SENTENCES = {
+    "en": [
+        "The order left our warehouse on 12 March and should arrive within 3 to 5 working days. ",
+        "If the parcel is damaged, keep the packaging and take a photograph before opening it. ",
+        "\n\n1. **Check the cable.** A loose connection is the most common cause of this fault.\n",
+        "Prices rose by 4.2% in 2023, which is less than most economists had expected. ",
+        "In short, the second plan costs more at first but is cheaper over ten years. ",
+        "You don't need to restart anything: the change takes effect when the next session begins. ",
+    ],
+    "zh": [
+        "您的订单已于3月12日从仓库发出，预计三到五个工作日内送达。",
+        "如果包裹有破损，请保留外包装，并在拆开之前拍照留证。",
+        "\n\n1. **检查线缆**：接触不良是这类故障最常见的原因。\n",
+        "2023年物价上涨了4.2%，低于多数经济学家的预期。",
+        "总的来说，第二种方案前期投入较高，但从十年来看更加划算。",
+    ],
+    "code": [
+        "Call `load_orders()` first, then pass its result to the function below.\n",
+        "```python\ndef total(orders: list[Order]) -> float:\n    paid = [o for o in orders if o.paid]\n"
+        "    return sum(order.price * order.count for order in paid)\n```\n",
+        '```html\n<div class="card">\n  <button onclick="save()">Save</button>\n</div>\n```\n',
+        "```cpp\nstd::vector<int> sizes(1024);\nfor (int i = 0; i < n; ++i) {\n    sizes[i] += step;\n}\n```\n",
+        "This runs in linear time, because each element is visited only once.\n",
+    ],
+}
+VALUES = [" odile@harbor.example\n", " +1 202 555 0143\n", " 4242 4242 4242 4242\n", " 13800138000\n"]
+FLOODS = {"one letter": "a", "base64": "q7Lm2Xv9Rt4Kb8Zc", "digits": "1", "spaced digits": "1 ", "tags": "<a"}
+
+GUARD = ContentGuard(Redaction(), AnswerRules(), b"benchmark")
+
+
+def written_texts() -> dict[str, list[str]]:
+    """Answers of about 1.5 KB; one in four has a value."""
+    dice = random.Random(1)
+
+    def answer(sentences: list[str], number: int) -> str:
+        parts = dice.choices(sentences, k=18)
+        if number % 4 == 0:
+            parts.insert(dice.randrange(len(parts)), dice.choice(VALUES))
+        return "".join(parts)
+
+    return {name: [answer(sentences, n) for n in range(100)] for name, sentences in SENTENCES.items()}
+
+
+def file_texts(path: str) -> dict[str, list[str]]:
+    texts: dict[str, list[str]] = {name: [] for name in SENTENCES}
+    with gzip.open(path, "rt", encoding="utf-8", newline="\n") as lines:
+        for row in map(json.loads, lines):
+            texts.get("code" if row["has_code"] else row["lang"], []).append(row["text"])
+    return {name: rows[:100] for name, rows in texts.items()}
+
+
+def microseconds(work: Callable[[], object], passes: int = 5) -> float:
+    times = []
+    for _ in range(passes + 1):
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return statistics.median(times[1:]) * 1e6
+
+
+def cut(text: str, size: int = CHUNK_CHARS) -> list[str]:
+    return [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def our_whole(texts: list[str], memory: Memory) -> None:
+    for text in texts:
+        GUARD.feed(memory, GUARD.open(), text, True)
+
+
+def our_streams(streams: list[list[str]], memory: Memory) -> None:
+    for chunks in streams:
+        answer = GUARD.open()
+        for chunk in chunks:
+            GUARD.feed(memory, answer, chunk, False)
+        GUARD.feed(memory, answer, "", True)
+
+
+def datafog_whole(texts: list[str]) -> None:
+    import datafog_core
+
+    settings = {"transform": {"default": {"strategy": "redact"}}}
+    for text in texts:
+        datafog_core.scan_and_transform(text, settings)
+
+
+def langchain_streams(streams: list[list[str]]) -> None:
+    from langchain.agents.middleware import PIIMiddleware
+
+    make = PIIMiddleware("pii", detector=EMAIL, apply_to_output=True).transformers[0]
+    for chunks in streams:
+        transformer = make(())
+        for chunk in chunks:
+            payload = {
+                "event": "content-block-delta",
+                "index": 0,
+                "delta": {"type": "text-delta", "text": chunk},
+            }
+            transformer.process({"method": "messages", "params": {"data": (payload, {"run_id": "r"})}})
+
+
+def largest_state(streams: list[list[str]]) -> int:
+    memory, most = Memory(), 0
+    for chunks in streams:
+        answer = GUARD.open()
+        for chunk in chunks:
+            GUARD.feed(memory, answer, chunk, False)
+            most = max(most, len(msgspec.msgpack.encode(answer)))
+    return most
+
+
+def compare(name: str, texts: list[str]) -> None:
+    streams = [cut(text) for text in texts]
+    kilobytes, chunks = sum(len(text.encode()) for text in texts) / 1000, sum(map(len, streams))
+    ours = microseconds(partial(our_whole, texts, Memory())) / kilobytes
+    theirs = microseconds(partial(datafog_whole, texts)) / kilobytes
+    print(f"{name:5} whole:  {ours:6.2f} µs/KB, datafog-core {theirs:6.2f}: {theirs / ours:.1f}x (target 2x)")
+    ours = microseconds(partial(our_streams, streams, Memory())) / chunks
+    theirs = microseconds(partial(langchain_streams, streams)) / chunks
+    print(f"{name:5} stream: {ours:6.2f} µs/chunk, LangChain {theirs:6.2f}: {theirs / ours:.1f}x (target 5x)")
+    print(f"{name:5} state:  {largest_state(streams)} bytes at most (target 2048)")
+    prompted = Memory()
+    prompt = "You are the assistant of a ferry company. Be brief, and never promise a refund."
+    GUARD.remember(prompted, Input(session="s", text=prompt, source="system"), None)
+    whole = microseconds(partial(our_whole, texts, prompted)) / kilobytes
+    stream = microseconds(partial(our_streams, streams, prompted)) / chunks
+    print(f"{name:5} with a system prompt to protect: {whole:.0f} µs/KB, {stream:.2f} µs/chunk")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--answers", metavar="FILE")
+    path = parser.parse_args().answers
+    for name, texts in (file_texts(path) if path else written_texts()).items():
+        compare(name, texts)
+    step, memory = Step(session="s", output="".join(SENTENCES["en"])[:300]), Memory()
+    cost = microseconds(lambda: [GUARD.clean(memory, step) for _ in range(10_000)]) / 10_000
+    print(f"a step of 300 bytes: {cost:.2f} µs")
+    if path:
+        return
+    for name, unit in FLOODS.items():
+        sizes = (10**6, 10**7) if unit.isalnum() and not unit.isdigit() else (20_000, 200_000)
+        for size in sizes:
+            streams = [cut(unit * (size // len(unit)), 1000)]
+            cost = microseconds(partial(our_streams, streams, Memory()), passes=1) / size
+            state = largest_state([streams[0][:1000]])
+            print(f"{name}, {size:,} characters: {cost:.2f} µs each, state {state} bytes at most")
+
+
+if __name__ == "__main__":
+    main()
