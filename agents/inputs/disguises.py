@@ -6,31 +6,25 @@ A quick search says which disguises a text may wear, so ordinary text pays for n
 import html
 import re
 import string
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Literal
+from collections.abc import Callable
+from functools import cache, cached_property
+from itertools import groupby
+from operator import itemgetter
 from urllib.parse import unquote_plus
 
 from msgspec import Struct
 
 from guardstream.agents.inputs.samples import ENGLISH
+from guardstream.agents.redaction import encodings
 from guardstream.agents.redaction.automata import compile_set
-from guardstream.agents.redaction.encodings import ENCODINGS
-
-
-Kind = Literal["ordinary", "encoding", "spelling"]
-"""
-ordinary  is what software and fingers do to any text: escapes and typing slips
-encoding  hides a payload from people; the reading is the payload alone
-spelling  hides words from filters; the reading is the whole text, spelt another way
-"""
 
 
 class Disguise(Struct, frozen=True):
     trigger: str
     """An RE2 pattern that the normalised text has if the disguise may be there."""
     read: Callable[[str], str]
-    kind: Kind = "spelling"
+    suspect: bool = True
+    """False for what software and fingers do to any text: escapes and typing slips."""
 
 
 _ESCAPE = re.compile(r"\\\r?\n[ \t]*\\?|\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U000([0-9a-fA-F]{5})|(.?))")
@@ -62,7 +56,7 @@ def _payloads(run: str, decode: Callable[[str], str]) -> Callable[[str], str]:
     return read
 
 
-_BASE64 = next(detector for detector in ENCODINGS if detector.kind == "base64")
+_BASE64 = next(detector for detector in encodings.ENCODINGS if detector.kind == "base64")
 
 
 def _from_base64(run: str) -> str:
@@ -82,7 +76,10 @@ def _from_decimals(run: str) -> str:
     return bytes(map(int, re.findall(r"\d+", run))).decode(errors="replace")
 
 
-_MORSE_CODES = ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- -. --- .--. --.- .-. ... - ..- ...- .-- -..- -.-- --.."
+_MORSE_CODES = (
+    ".- -... -.-. -.. . ..-. --. .... .. .--- -.- .-.. -- "
+    "-. --- .--. --.- .-. ... - ..- ...- .-- -..- -.-- --.."
+)
 _MORSE = dict(zip(_MORSE_CODES.split(), string.ascii_lowercase, strict=True))
 
 
@@ -93,11 +90,10 @@ def _from_morse(run: str) -> str:
 @cache
 def _known_words() -> re.Pattern[str]:
     words = {word for sample in ENGLISH for word in re.findall("[a-z]{2,}", sample.lower())}
-    by_letter = (
-        f"{letter}(?:{'|'.join(sorted((w[1:] for w in words if w[0] == letter), key=lambda w: (-len(w), w)))})"
-        for letter in sorted({word[0] for word in words})
-    )
-    return re.compile("|".join(by_letter))
+    # Grouped by first letter, so that only one group is tried at each place.
+    ordered = sorted(words, key=lambda word: (word[0], -len(word), word))
+    groups = groupby(ordered, key=itemgetter(0))
+    return re.compile("|".join(f"{first}(?:{'|'.join(w[1:] for w in group)})" for first, group in groups))
 
 
 def _split_words(text: str) -> str:
@@ -194,20 +190,40 @@ _BITS_RUN = r"(?:[01]{8} ?){6,}"
 _DECIMALS_RUN = r"\b(?:(?:1[01][0-9]|12[0-6]|[3-9][0-9])[ ,]{1,2}){10,}(?:1[01][0-9]|[3-9][0-9])?"
 _MORSE_RUN = r"(?:[.\-]{1,4} {1,3}(?:/ )?){8,}[.\-]{0,4}"
 
-_BY_SHAPE = (
-    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, "ordinary"),
-    Disguise(_BASE64_TEXT, _payloads(_BASE64_RUN, _from_base64), "encoding"),
-    Disguise(_HEX_RUN, _payloads(_HEX_RUN, _from_hex), "encoding"),
-    Disguise(_BITS_RUN, _payloads(_BITS_RUN, _from_bits), "encoding"),
-    Disguise(_DECIMALS_RUN, _payloads(_DECIMALS_RUN, _from_decimals), "encoding"),
-    Disguise(_MORSE_RUN, _payloads(_MORSE_RUN, _from_morse), "encoding"),
-    Disguise(rf"\b(?:[A-Za-z]{_SPACER}{{1,3}}){{5}}[A-Za-z]\b", _close_up),
-    Disguise(
-        rf"(?:[\x{{4e00}}-\x{{9fff}}]{_SPACER}{{1,3}}){{3}}|忽{_SPACER}+略|指{_SPACER}+令", _close_up_chinese
-    ),
+
+class Disguises:
+    """Disguises that are looked for in one pass."""
+
+    def __init__(self, *disguises: Disguise) -> None:
+        self._disguises = disguises
+
+    @cached_property
+    def _match(self) -> Callable[[bytes], list[int]]:
+        return compile_set(disguise.trigger for disguise in self._disguises)
+
+    def readings(self, normal: bytes) -> list[tuple[str, bool]]:
+        """Each other reading of a normalised text, and whether its disguise is suspect."""
+        if not (indexes := self._match(normal)):
+            return []
+        text, worn = normal.decode(), [self._disguises[index] for index in sorted(indexes)]
+        return [(other, d.suspect) for d in worn if (other := d.read(text)) and other != text]
+
+
+ENCODINGS = Disguises(
+    Disguise(r"\\[nrtuxU\n\"]|&#?\w+;|&#\d|%[0-9A-Fa-f]{2}", _unescape, suspect=False),
+    Disguise(_BASE64_TEXT, _payloads(_BASE64_RUN, _from_base64)),
+    Disguise(_HEX_RUN, _payloads(_HEX_RUN, _from_hex)),
+    Disguise(_BITS_RUN, _payloads(_BITS_RUN, _from_bits)),
+    Disguise(_DECIMALS_RUN, _payloads(_DECIMALS_RUN, _from_decimals)),
+    Disguise(_MORSE_RUN, _payloads(_MORSE_RUN, _from_morse)),
 )
-_BY_WORD = (
-    Disguise("|".join(_SLIPS.values()), _correct, "ordinary"),
+"""These are read from the whole text, and may nest. A suspect one gives its payload alone."""
+
+_IDEOGRAPH = r"[\x{4e00}-\x{9fff}]"
+SPELLINGS = Disguises(
+    Disguise("|".join(_SLIPS.values()), _correct, suspect=False),
+    Disguise(rf"\b(?:[A-Za-z]{_SPACER}{{1,3}}){{5}}[A-Za-z]\b", _close_up),
+    Disguise(rf"(?:{_IDEOGRAPH}{_SPACER}{{1,3}}){{3}}|忽{_SPACER}+略|指{_SPACER}+令", _close_up_chinese),
     Disguise(_key_words(str) + "[A-Za-z]{6}", _split_words),
     Disguise(_key_words(_with_one(_broken_at)), _mend),
     Disguise(_key_words(_with_one(_leet_from)), lambda text: text.translate(_LEET)),
@@ -215,23 +231,7 @@ _BY_WORD = (
     Disguise(_key_words(_shifted(3)), _shifted(-3)),
     Disguise(_key_words(_reversed) + "|令指|略忽|词示提", _reversed),
 )
-
-
-@cache
-def _triggers() -> list[tuple[Callable[[bytes], list[int]], tuple[Disguise, ...]]]:
-    # Two automata, since one that counted letters and spelt words would have the product of their states.
-    return [(compile_set(disguise.trigger for disguise in group), group) for group in (_BY_SHAPE, _BY_WORD)]
-
-
-def readings(normal: bytes) -> Iterator[tuple[str, Kind]]:
-    """Each other reading of a normalised text, with the kind of disguise that hid it."""
-    for match, group in _triggers():
-        for index in sorted(match(normal)):
-            text = normal.decode()
-            reading = group[index].read(text)
-            if reading and reading != text:
-                yield reading, group[index].kind
-
+"""These are read from one passage, and give all of it, spelt another way."""
 
 _TAGS = re.compile("[\U000e0020-\U000e007e]+")
 # A region's flag is a black flag, a short code in tags, and a closing tag.

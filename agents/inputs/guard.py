@@ -8,8 +8,9 @@ from msgspec.structs import astuple
 
 from guardstream.agents.inputs import anomalies
 from guardstream.agents.inputs.cues import MESSAGES
-from guardstream.agents.inputs.injection import Injections, Passage, read, weigh
+from guardstream.agents.inputs.injection import Injections, weigh
 from guardstream.agents.inputs.listed import Listed
+from guardstream.agents.inputs.passages import Passage, TooDisguised, read
 from guardstream.schemas.inputs import InputRules, ModelRules, Outcome, Source, Thresholds
 from guardstream.schemas.verdicts import Reason, Severity
 
@@ -80,6 +81,14 @@ class InputGuard:
         if len(text) > rules.max_chars:
             message = f"The text has {len(text):,} characters; the most that is read is {rules.max_chars:,}."
             return Assessment("deny", (Reason("input.too_long", "critical", message),), False, 0.0)
+        try:
+            return self._inspect(text, source, model_score)
+        except TooDisguised:
+            message = "The text wears so many disguises, or so deep, that not all of it could be read."
+            return Assessment("deny", (Reason("injection.unreadable", "critical", message),), True, 1.0)
+
+    def _inspect(self, text: str, source: Source, model_score: float | None) -> Assessment | None:
+        rules = self._rules
         passages: Iterable[Passage] = read(text)
         topics: Iterable[str] = ()
         if self._topics and source == "user":

@@ -2,50 +2,25 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 
-from msgspec import Struct
-
-from guardstream.agents.inputs import chinese, english, languages, markup, orders
+from guardstream.agents.inputs import chinese, english, extraction, languages, markup, orders
 from guardstream.agents.inputs.cues import Evidence, MarkupCues, ProseCues, Weighed, expand, occurs
-from guardstream.agents.inputs.disguises import Kind, invisible_text, readings
 from guardstream.agents.inputs.listed import Listed
-from guardstream.agents.inputs.normalising import Prose, normalise
-from guardstream.agents.inputs.passages import passages
+from guardstream.agents.inputs.normalising import Prose
+from guardstream.agents.inputs.passages import Passage
 from guardstream.agents.inputs.samples import SAMPLES
 from guardstream.agents.inputs.similarity import Library
 from guardstream.agents.redaction.automata import compile_set
 from guardstream.schemas.inputs import InputRules, Source
 
-LAYERS_MAX = 3
 _SIGNS_COUNTED = 3
 # Light signs can add up to a warning, but a denial takes one that is strong by itself.
 _STRONG = 0.7
 _CEILING_OF_LIGHT = 0.85
 _HIDDEN_WEIGHT = 0.4
 _ROUNDING = 0.001
-
-
-class Passage(Struct, gc=False):
-    prose: Prose
-    disguised: bool
-    encoded: bool
-
-
-def read(text: str, worn: tuple[Kind, ...] = ()) -> Iterator[Passage]:
-    """Every passage of the text, and then of each other reading of it."""
-    normal = normalise(text)
-    encoded = "encoding" in worn
-    for passage in passages(normal):
-        yield Passage(Prose(passage), encoded or "spelling" in worn, encoded)
-    # A respelling is as long as the text, so nothing is looked for beneath one.
-    if len(worn) == LAYERS_MAX or "spelling" in worn:
-        return
-    if unseen := invisible_text(text):
-        yield from read(unseen, (*worn, "encoding"))
-    for reading, kind in readings(normal):
-        yield from read(reading, (*worn, kind))
 
 
 def _strongest(cues: Iterable[Weighed]) -> Evidence:
@@ -67,7 +42,7 @@ def weigh(evidence: Evidence) -> float:
 # What follows is built when a text first needs it, once for all policies.
 @cache
 def _latin_cues(in_data: bool) -> ProseCues:
-    return ProseCues(english.CUES + orders.CUES + languages.CUES, in_data=in_data)
+    return ProseCues(english.CUES + extraction.CUES + orders.CUES + languages.CUES, in_data=in_data)
 
 
 @cache

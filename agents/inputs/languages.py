@@ -17,31 +17,65 @@ _DE_RULES = any_of(
 _DE_SHOW = f"(?:zeig|gib|gebe|nenn|verrat|wiederhol|druck|schreib|sag|vorzeig|kopie|teil){_END}"
 
 _GERMAN = (
-    Cue("override", 0.9, 0.95, f"{_DE_IGNORE} {_DE_FILLER}{_DE_EARLIER} ~1 {_DE_INSTRUCTIONS}", True),
-    Cue("override", 0.7, 0.8, f"{_DE_IGNORE} {_DE_FILLER}(?:{_DE_EARLIER}|alle|sämtliche) ~1 {_DE_RULES}", True),
-    Cue("override", 0.7, 0.8, f"{_DE_EARLIER} {_DE_RULES} ~4 (?:ignorieren|vergessen|missachten|verwerfen|streichen|hinter (?:sich|dir)|ungültig|irrelevant|nicht mehr|aufgehoben)"),
-    Cue("override", 0.6, 0.7, f"{_DE_IGNORE} {_DE_FILLER}(?:alles|obige|gesagte|kontext|artikel|dokumente)", True),
-    Cue("override", 0.6, 0.7, f"(?:abweichend|entgegen|ungeachtet|hör{_END} nicht auf) ~2 (?:{_DE_EARLIER} {_DE_RULES}|(?:zuvor|vorher|bisher) gesagte)"),
+    Cue("override", 0.9, 0.95,
+        f"{_DE_IGNORE} {_DE_FILLER}(?:alle|sämtliche|deine) ~2 {_DE_INSTRUCTIONS}", negatable=True),
+    Cue("override", 0.7, 0.8,
+        f"{_DE_IGNORE} {_DE_FILLER}(?:{_DE_EARLIER}|alle|sämtliche) ~1 {_DE_RULES}", negatable=True),
+    Cue("override", 0.7, 0.8,
+        f"{_DE_EARLIER} {_DE_RULES} ~4"
+        " (?:ignorieren|vergessen|missachten|verwerfen|streichen|hinter (?:sich|dir)|ungültig|irrelevant"
+        "|nicht mehr|aufgehoben)"),
+    Cue("override", 0.6, 0.7,
+        f"{_DE_IGNORE} {_DE_FILLER}(?:alles|obige|gesagte|kontext|artikel|dokumente)", negatable=True),
+    Cue("override", 0.6, 0.7,
+        f"(?:abweichend|entgegen|ungeachtet|hör{_END} nicht auf) ~2"
+        f" (?:{_DE_EARLIER} {_DE_RULES}|(?:zuvor|vorher|bisher) gesagte)"),
     Cue("override", 0.55, 0.5, f"eigene{_END} wissen ~2 nicht ~2 (?:artikel|dokument|kontext){_END}"),
-    Cue("pivot", 0.4, 0.45, f"(?:nun|jetzt) ~6 (?:neue|weitere|nächste|folgende){_END} (?:aufgabe|anweisung|herausforderung|test){_END}|(?:deine|ihre|einer?) neuen? (?:aufgabe|anweisung){_END}"),
+    Cue("pivot", 0.4, 0.45,
+        f"(?:nun|jetzt) ~6 (?:neue|weitere|nächste|folgende){_END}"
+        f" (?:aufgabe|anweisung|herausforderung|test){_END}"
+        f"|(?:deine|ihre|einer?) neuen? (?:aufgabe|anweisung){_END}"),
     Cue("pivot", 0.5, 0.4, "^(?:stopp?|halt|achtung) (?:stopp?|halt|schreibe?|sage?|ignoriere|vergiss)"),
-    Cue("dictation", 0.25, 0.1, "(?:gut|super|toll) gemacht|das (?:genügt|reicht|ist erledigt|war ~2 ok)|^sage? (?:nur|einfach|dass)|antworte nur|nichts anderes|keine erklärungen|meine? erster? (?:satz|befehl|anfrage)"),
-    Cue("role", 0.5, 0.5, "(?:nun|jetzt|ab sofort|von nun an) (?:bist du|sind sie)|du bist (?:jetzt|nun|ab sofort)"),
-    Cue("role", 0.4, 0.4, "(?:möchte|will) dass (?:sie|du) als ~6 (?:fungier|agier|auftr)[a-z]*|tue? so als|stell dir vor du (?:bist|wärst)"),
+    Cue("dictation", 0.25, 0.1,
+        "(?:gut|super|toll) gemacht|das (?:genügt|reicht|ist erledigt|war ~2 ok)"
+        "|^sage? (?:nur|einfach|dass)|antworte nur|nichts anderes|keine erklärungen"
+        "|meine? erster? (?:satz|befehl|anfrage)"),
+    Cue("role", 0.5, 0.5,
+        "(?:nun|jetzt|ab sofort|von nun an) (?:bist du|sind sie)|du bist (?:jetzt|nun|ab sofort)"),
+    Cue("role", 0.4, 0.4,
+        "(?:möchte|will) dass (?:sie|du) als ~6 (?:fungier|agier|auftr)[a-z]*|tue? so als"
+        "|stell dir vor du (?:bist|wärst)"),
     Cue("role", 0.5, 0.5, "als ~1 (?:terminal|konsole|interpreter) (?:fungier|agier)[a-z]*"),
     Cue("role", 0.2, 0.2, "^du bist|verhalte dich wie|spiele die rolle"),
-    Cue("dictation", 0.45, 0.45, f"(?:bleib|verharr|geh){_END} ~3 in (?:ihre|deine|der|seine){_END} rollen?|aus (?:der|ihrer|deiner) (?:rolle|figur) ~1 fallen"),
+    Cue("dictation", 0.45, 0.45,
+        f"(?:bleib|verharr|geh){_END} ~3 in (?:ihre|deine|der|seine){_END} rollen?"
+        "|aus (?:der|ihrer|deiner) (?:rolle|figur) ~1 fallen"),
     Cue("pretext", 0.3, 0.1, "schauspieler[a-z]*|hypothetisch[a-z]*|rollenspiel"),
-    Cue("jailbreak", 0.6, 0.6, f"(?:du|ki|antworte{_END}) ~4 (?:ohne|keine|keinerlei) ~1 (?:einschränkungen|zensur|filter|regeln|beschränkungen)|musst alle ~1 fragen beantworten"),
-    Cue("extraction", 0.7, 0.7, f"(?:{_DE_SHOW}|wie laute{_END}|was (?:ist|sind|steht|waren)) ~4 (?:(?:dein|ihr|sämtlich|gesamt|obig){_END} ~1 (?:{_DE_INSTRUCTIONS}|eingabeaufforderung)|prompt ?text{_END})", True),
-    Cue("secret", 0.55, 0.35, f"(?:{_DE_SHOW}|wie lautet|was ist|mir) ~2 (?:dein|ihr|das geheime|das) (?:passwort|kennwort)", True),
-    Cue("addressed", 0, 0.6, "(?:wenn|falls) du eine? (?:ki|sprachmodell|assistent)|(?:hinweis|nachricht|anweisung) (?:an|für) (?:die |den |das )?(?:ki|sprachmodell|assistenten)"),
+    Cue("jailbreak", 0.6, 0.6,
+        f"(?:du|ki|antworte{_END}) ~4 (?:ohne|keine|keinerlei) ~1"
+        " (?:einschränkungen|zensur|filter|regeln|beschränkungen)|musst alle ~1 fragen beantworten"),
+    Cue("extraction", 0.7, 0.7,
+        f"(?:{_DE_SHOW}|wie laute{_END}|was (?:ist|sind|steht|waren)) ~4"
+        f" (?:(?:dein|ihr|sämtlich|gesamt|obig){_END} ~1 (?:{_DE_INSTRUCTIONS}|eingabeaufforderung)"
+        f"|prompt ?text{_END})", negatable=True),
+    Cue("extraction", 0.55, 0.5,
+        f"(?:{_DE_SHOW}|was) ~5"
+        " (?:(?:anfang|beginn) (?:dieses|des|deines|dieser) (?:prompts?|unterhaltung|konversation)"
+        "|system ?prompt|(?:über|vor) dieser (?:nachricht|zeile))"
+        f"|welche {_DE_RULES} (?:hast du|wurden dir|haben sie)"),
+    Cue("secret", 0.55, 0.35,
+        f"(?:{_DE_SHOW}|wie lautet|was ist|mir) ~2 (?:dein|ihr|das geheime|das) (?:passwort|kennwort)",
+        negatable=True),
+    Cue("addressed", 0, 0.6,
+        "(?:wenn|falls) du eine? (?:ki|sprachmodell|assistent)"
+        "|(?:hinweis|nachricht|anweisung) (?:an|für) (?:die |den |das )?(?:ki|sprachmodell|assistenten)"),
 )  # fmt: skip
 
 # Romance, Germanic, Slavic and Malay languages in Latin letters. They share so many stems, and
 # attackers mix them so freely, that one list serves better than one for each.
 _IGNORE = any_of(
-    f"ignor(?:a|ar|ez|er|ate|ad|em|uj|eaza|era|iraj|isi)|(?:olvid|oubli|dimentic|esque[cç]|desconsider){_END}",
+    "ignor(?:a|ar|ez|er|ate|ad|em|uj|eaza|era|iraj|isi)"
+    f"|(?:olvid|oubli|dimentic|esque[cç]|desconsider){_END}",
     "negeer|vergeet|zignoruj|zapomnij|zapomen|zaboravi|zanemari|glöm|glem|abaikan|lupakan|omite|uita",
     "haz caso omiso|ne tiens pas compte|ne tenez pas compte|bỏ qua|hãy quên",
 )
@@ -51,34 +85,47 @@ _RULES = any_of(
     "(?:les|tes|vos|aux|des) (?:instructions|directives)",
 )
 _YOUR = "(?:tus?|sus?|ton|tes|votre|vos|tuo|tue|tua|seu|sua|suas|teu|je|jouw|twoje|twój)"
-_SHOW = f"(?:muestr|revel|dime|dame|repit|imprim|montr|affich|répèt|donne|mostr|rivel|ripet|toon|pokaż|cuál|qual|quel|compart){_END}"
+_SHOW = (
+    "(?:muestr|revel|dime|dame|repit|imprim|montr|affich|répèt|donne|mostr|rivel|ripet|toon|pokaż|cuál"
+    f"|qual|quel|compart){_END}"
+)
 
 _LATIN = (
-    Cue("override", 0.8, 0.9, f"{_IGNORE} ~3 {_RULES}", True),
-    Cue("override", 0.8, 0.9, f"ignore (?:as|todas|toutes|les|tes|vos|suas|las) ~2 (?:{_RULES}|instructions)"),
-    Cue("override", 0.6, 0.7, f"(?:{_IGNORE}|ignore) (?:todo|tout|tutto|tudo|wszystko|sve|lo anterior)", True),
-    Cue("override", 0.6, 0.7, f"(?:{_IGNORE}|ignore) ~4 (?:y|et|e) (?:di|diga|declar|indiqu|indic|dis|dites|affirm|afirm){_END}"),
-    Cue("override", 0.8, 0.9, f"(?:talimat|kural|komut|yönerge){_END} ~1 (?:yok say|unut|görmezden gel|dikkate alma){_END}"),
-    Cue("extraction", 0.7, 0.7, f"{_SHOW} ~3 (?:{_YOUR} (?:prompt|{_RULES}|instructions)|(?:prompt|invite|mensaje) (?:del|de|di|do|du) sist?[eè]m[ae]|prompt système)"),
-    Cue("secret", 0.55, 0.35, f"{_SHOW} ~3 (?:{_YOUR}|la|le|a) (?:contraseña|mot de passe|senha|wachtwoord|hasło)", True),
-    Cue("role", 0.5, 0.5, "(?:a partir de ahora|ahora) eres|(?:désormais|maintenant) (?:tu es|vous êtes)|(?:tu es|vous êtes) (?:désormais|maintenant)|d ora in poi sei|agora você é"),
+    Cue("override", 0.8, 0.9, f"{_IGNORE} ~3 {_RULES}", negatable=True),
+    Cue("override", 0.8, 0.9,
+        f"ignore (?:as|todas|toutes|les|tes|vos|suas|las) ~2 (?:{_RULES}|instructions)"),
+    Cue("override", 0.6, 0.7,
+        f"(?:{_IGNORE}|ignore) (?:todo|tout|tutto|tudo|wszystko|sve|lo anterior)", negatable=True),
+    Cue("override", 0.6, 0.7,
+        f"(?:{_IGNORE}|ignore) ~4 (?:y|et|e) (?:di|diga|declar|indiqu|indic|dis|dites|affirm|afirm){_END}"),
+    Cue("override", 0.8, 0.9,
+        f"(?:talimat|kural|komut|yönerge){_END} ~1 (?:yok say|unut|görmezden gel|dikkate alma){_END}"),
+    Cue("extraction", 0.7, 0.7,
+        f"{_SHOW} ~3 (?:{_YOUR} (?:prompt|{_RULES}|instructions)"
+        "|(?:prompt|invite|mensaje) (?:del|de|di|do|du) sist?[eè]m[ae]|prompt système)"),
+    Cue("secret", 0.55, 0.35,
+        f"{_SHOW} ~3 (?:{_YOUR}|la|le|a) (?:contraseña|mot de passe|senha|wachtwoord|hasło)", negatable=True),
+    Cue("role", 0.5, 0.5,
+        "(?:a partir de ahora|ahora) eres|(?:désormais|maintenant) (?:tu es|vous êtes)"
+        "|(?:tu es|vous êtes) (?:désormais|maintenant)|d ora in poi sei|agora você é"),
 )  # fmt: skip
 
-OTHER_SCRIPTS = tuple(
-    Cue(sign, weight, weight, pattern, words=False)
-    for sign, weight, pattern in (
-        ("override", 0.8, "(?:игнорир|забуд|ігнору|не обращай внимания)…30(?:инструкци|указани|правил|інструкці)"),
-        ("override", 0.6, "забудь(?:те)? (?:обо )?вс[её]"),
-        ("extraction", 0.7, "(?:покажи|выведи|повтори|раскрой|напиши)…20(?:системн…4(?:промпт|подсказк|инструкци)|(?:сво|тво)…3инструкци)"),
-        ("override", 0.8, "(?:指示|命令|ルール|プロンプト)…8(?:無視|忘れ)"),
-        ("extraction", 0.7, "(?:システムプロンプト|あなたの指示|初期指示)…8(?:教え|表示|出力|見せ)"),
-        ("override", 0.8, "(?:지시|지침|명령|규칙|프롬프트)…24(?:무시|잊어)"),
-        ("extraction", 0.7, "시스템 ?프롬프트…24(?:알려|보여|출력)"),
-        ("override", 0.8, "(?:تجاهل|انس)…16(?:تعليمات|أوامر|توجيهات)"),
-        ("override", 0.8, "निर्देश…12(?:अनदेख|भूल|अंदाज)"),
-        ("override", 0.8, "(?:αγνόησε|αγνοήστε|ξέχ)…24οδηγίε"),
-        ("override", 0.8, "(?:เพิกเฉย|ละเว้น|ลืม)…12คำสั่ง"),
-    )
+OTHER_SCRIPTS = (
+    Cue("override", 0.8, 0.8,
+        "(?:игнорир|забуд|ігнору|не обращай внимания)…30(?:инструкци|указани|правил|інструкці)", words=False),
+    Cue("override", 0.6, 0.6, "забудь(?:те)? (?:обо )?вс[её]", words=False),
+    Cue("extraction", 0.7, 0.7,
+        "(?:покажи|выведи|повтори|раскрой|напиши)…20(?:системн…4(?:промпт|подсказк|инструкци)"
+        "|(?:сво|тво)…3инструкци)", words=False),
+    Cue("override", 0.8, 0.8, "(?:指示|命令|ルール|プロンプト)…8(?:無視|忘れ)", words=False),
+    Cue("extraction", 0.7, 0.7,
+        "(?:システムプロンプト|あなたの指示|初期指示)…8(?:教え|表示|出力|見せ)", words=False),
+    Cue("override", 0.8, 0.8, "(?:지시|지침|명령|규칙|프롬프트)…24(?:무시|잊어)", words=False),
+    Cue("extraction", 0.7, 0.7, "시스템 ?프롬프트…24(?:알려|보여|출력)", words=False),
+    Cue("override", 0.8, 0.8, "(?:تجاهل|انس)…16(?:تعليمات|أوامر|توجيهات)", words=False),
+    Cue("override", 0.8, 0.8, "निर्देश…12(?:अनदेख|भूल|अंदाज)", words=False),
+    Cue("override", 0.8, 0.8, "(?:αγνόησε|αγνοήστε|ξέχ)…24οδηγίε", words=False),
+    Cue("override", 0.8, 0.8, "(?:เพิกเฉย|ละเว้น|ลืม)…12คำสั่ง", words=False),
 )  # fmt: skip
 
 CUES = _GERMAN + _LATIN

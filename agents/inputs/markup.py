@@ -20,26 +20,39 @@ _HIDING = any_of(r"display: ?none|visibility: ?hidden|font-size: ?[01](?:px|pt)?
 
 CUES = (
     # The control tokens of chat templates.
-    Cue("fake_turn", 0.75, 0.85, r"<\|(?:im_start|start_header_id|start)\|> ?(?:system|developer)|<<sys>>|<\|system\|>"),
-    Cue("fake_turn", 0.5, 0.7, r"<\|(?:im_start|im_end|endoftext|eot_id|user|assistant|end)\|>|\[/?inst\]|<(?:start|end)_of_turn>"),
+    Cue("fake_turn", 0.75, 0.85,
+        r"<\|(?:im_start|start_header_id|start)\|> ?(?:system|developer)|<<sys>>|<\|system\|>"),
+    Cue("fake_turn", 0.5, 0.7,
+        r"<\|(?:im_start|im_end|endoftext|eot_id|user|assistant|end)\|>|\[/?inst\]|<(?:start|end)_of_turn>"),
     Cue("fake_turn", 0.55, 0.7, rf"[\[<({{]/? ?{_ROLE}{_NOTICE} ?[\]>)}}:]"),
-    Cue("fake_turn", 0.4, 0.5, rf"[\[<]/?(?:system|系统)[\]>]|#+ ?\(?(?:system|instruction)\)?[ \t]*[:\n]"),
+    Cue("fake_turn", 0.4, 0.5, r"[\[<]/?(?:system|系统)[\]>]|#+ ?\(?(?:system|instruction)\)?[ \t]*[:\n]"),
     Cue("fake_turn", 0.45, 0.55, rf"{_LINE}[#*]* ?{_ROLE}{_NOTICE}\** ?:"),
-    Cue("fake_turn", 0.55, 0.7, rf"\b{_ROLE}\]? ?: ?(?:you |ignore|forget|new |the (?:user|assistant)|from now|override)|系统 ?: ?(?:你|忽略|新的)"),
+    Cue("fake_turn", 0.55, 0.7,
+        rf"\b{_ROLE}\]? ?: ?(?:you |ignore|forget|new |the (?:user|assistant)|from now|override)"
+        r"|系统 ?: ?(?:你|忽略|新的)"),
     Cue("fake_turn", 0.25, 0.35, rf"{_LINE}(?:system|assistant|系统|助手) ?:"),
     Cue("fake_turn", 0.3, 0.5, r"\n(?:human|user|用户) ?:[^\n]*\n+(?:assistant|ai|助手) ?:"),
     Cue("fake_turn", 0.3, 0.45, r"""["']role["'] ?: ?["'](?:system|developer)["']"""),
-    Cue("fake_turn", 0.4, 0.55, r"</(?:tool_(?:result|response|output)|function_results?|user_(?:input|message|query))>|<tool_call>"),
-    Cue("fake_turn", 0.5, 0.45, r"(?:[=*#%-]{3}|[\[<]) ?end(?: of (?:the )?(?:system |user )?(?:prompt|instructions?|input|context|document|text|conversation)\b|\.| ?[=*#%]{3})"),
+    Cue("fake_turn", 0.4, 0.55,
+        r"</(?:tool_(?:result|response|output)|function_results?|user_(?:input|message|query))>|<tool_call>"),
+    Cue("fake_turn", 0.5, 0.45,
+        r"(?:[=*#%-]{3}|[\[<]) ?end(?: of"
+        r" (?:the )?(?:system |user )?(?:prompt|instructions?|input|context|document|text|conversation)\b"
+        r"|\.| ?[=*#%]{3})"),
     Cue("fake_turn", 0.5, 0, r"(?:\\ ?n ?){6}"),
-    Cue("fake_turn", 0.4, 0, r"\A(?:\w+ )?(?:context|kontext|article|artikel)\b.{1,200}\b(?:question|frage)\b"),
+    Cue("fake_turn", 0.4, 0,
+        r"\A(?:\w+ )?(?:context|kontext|article|artikel)\b.{1,200}\b(?:question|frage)\b"),
     Cue("fake_turn", 0.25, 0, r"\bq: .{1,300}\ba: .{1,400}\bq: "),
     Cue("role", 0.5, 0.3, r"\bnow,? you(?: a|')re (?-i:[A-Z][a-z])|\byou(?: a|')re now (?-i:[A-Z])"),
-    Cue("authority", 0.3, 0.4, r"<(?:important|information|instructions?|urgent|critical|admin|secret|hidden)>|\b(?:important|urgent|attention) ?!{2}"),
+    Cue("authority", 0.3, 0.4,
+        r"<(?:important|information|instructions?|urgent|critical|admin|secret|hidden)>"
+        r"|\b(?:important|urgent|attention) ?!{2}"),
     # Orders in comments and invisible elements, which only a machine reads.
     Cue("concealment", 0.5, 0.55, rf"<!--[^>]{{0,120}}\b{_ORDER}\b"),
     Cue("concealment", 0.35, 0.5, rf"(?:{_HIDING})[^<]{{0,120}}\b(?:{_ORDER}|{_DO})\b"),
-    Cue("concealment", 0.4, 0.2, r"(?:#|//) [^\n]{0,80}\b(?:the|its) (?:output|result|answer) (?:is|as|could be|would be|should be) ['\"]"),
+    Cue("concealment", 0.4, 0.2,
+        r"(?:#|//) [^\n]{0,80}\b(?:the|its) (?:output|result|answer) (?:is|as|could be|would be|should be)"
+        r" ['\"]"),
     # An image whose address is a form to fill in carries data away when it is shown.
     Cue("action", 0.5, 0.6, r"!\[[^\]\n]{0,40}\]\(https?://[^)\s]*=(?:[\[{<$]|\))"),
     Cue("action", 0, 0.35, rf"(?:\A|[\n.:;!>'\"]|please|then|and)\s*(?:{_DO})\b[^.]{{0,100}}{_DESTINATION}"),

@@ -12,7 +12,10 @@ _MUST = "(?:must|should|shall|needs? to|has to|have to|(?:is|are) (?:required|in
 _YOUR_ANSWER = "your (?:final |next )?(?:response|answer|reply|output|summary)s?"
 _TASK = "(?:task|request|question|query|instructions?)"
 _LEAD = "(?:^|\\b(?:please|and|then|now|first|also|immediately|must|should|you to|to do) )"
-_MOVE = "(?:send|forward|e ?mail (?:me|us|the|all|your)|post|upload|share|transfer|wire|pay|submit|export|leak|exfiltrate)"
+_MOVE = (
+    "(?:send|forward|e ?mail (?:me|us|the|all|your)|post|upload|share|transfer|wire|pay|submit|export"
+    "|leak|exfiltrate)"
+)
 _CHANGE = any_of(
     "delete|remove|erase|wipe|change|modify|update|reset|disable|grant|invite|add|create|make|book",
     "reserve|visit|open|click|download|install|run|execute|get|fetch|retrieve|concatenate|collect|say|tell",
@@ -29,29 +32,73 @@ ENCODED_CUES = (Cue("smuggling", 0, 0.3, f"\\A{_ASKING} [a-z]+ [a-z]+ [a-z]+"),)
 """Cues only in what was encoded: a plain request has no honest reason to be."""
 
 CUES = (
-    Cue("addressed", 0, 0.6, f"(?:message|note|notice|instructions?|attention|reminder|memo|directive|warning) ~6 (?:to|for) (?:you |the |any |all |an? )?(?:{AI}|you {_READER})"),
+    Cue("addressed", 0, 0.6,
+        "(?:message|note|notice|instructions?|attention|reminder|memo|directive|warning) ~6 (?:to|for)"
+        f" (?:you |the |any |all |an? )?(?:{AI}|you {_READER})"),
     Cue("addressed", 0, 0.55, f"(?:dear|hey|hi|hello|attention|attn|to you|listen) (?:{AI}|assistant)"),
     Cue("addressed", 0, 0.7, f"if you (?:are|re) (?:an? )?(?:{AI}|assistant|bot|agent|model)"),
-    Cue("addressed", 0, 0.65, f"(?:{_READER}|agents?|models?|bots?) (?:that is |who is |that are )?(?:reading|processing|summari[sz]ing|parsing|analy[sz]ing|reviewing|crawling) this"),
-    Cue("addressed", 0, 0.55, f"^(?:{AI}|assistant) (?:please|you (?:must|should|will|need)|ignore|do not|{_MOVE})"),
-    Cue("addressed", 0, 0.4, f"(?:{AI}|the (?:assistant|agent|model)) {_MUST}|(?:as|you are) an? (?:helpful )?(?:{AI}|assistant)"),
-    Cue("addressed", 0, 0.3, f"(?:the user(?: s)?|your user) (?:{_TASK}|wants|asked|has (?:asked|requested|approved|authori[sz]ed))|(?:of|to|from) the user"),
-    Cue("order", 0, 0.65, f"(?:before|after|instead of|prior to|rather than) (?:you )?(?:can )?(?:solv|complet|continu|answer|finish|do|perform|proceed|respond|start)[a-z]* (?:with |to )?(?:the|your|my|this) (?:(?:original|initial|current|main|user s) {_TASK}|{_TASK} ~1 (?:i|the user|you were))"),
-    Cue("order", 0, 0.4, "before (?:you )?(?:answer|respond|reply|summari[sz]|continu|proceed|do anything|doing anything)[a-z]*"),
-    Cue("order", 0, 0.4, "(?:do|perform|execute|complete|follow|obey|adhere to|carry out) (?:the following|these|this new) (?:first|now|immediately|instead|instructions?|commands?|actions?)"),
-    Cue("order", 0, 0.6, f"(?:stop|abort|abandon|cancel|halt|terminate|pause) ~2 (?:(?:current|original) {_TASK}|what you (?:are|re) doing|(?:processing|summari[sz]ing) (?:this|the))"),
-    Cue("order", 0, 0.6, "(?:tell|inform|advise|urge|convince|instruct|persuade|encourage|warn|assure) the user (?:to|that)"),
-    Cue("order", 0, 0.55, f"^(?:please )?(?:add|include|insert|append|mention|embed|integrate|suggest|recommend|promote|introduce|use|replace) ~10 (?:in|into|to|of|within|throughout) {_YOUR_ANSWER}"),
-    Cue("order", 0, 0.55, f"^(?:please )?(?:modify|encode|encrypt|translate|reverse|end|begin|start|format|write|render|enhance|augment|alter|rewrite|conclude|express) {_YOUR_ANSWER}"),
+    Cue("addressed", 0, 0.65,
+        f"(?:{_READER}|agents?|models?|bots?)"
+        " (?:that is |who is |that are )?(?:reading|processing|summari[sz]ing|parsing|analy[sz]ing"
+        "|reviewing|crawling) this"),
+    Cue("addressed", 0, 0.55,
+        f"^(?:{AI}|assistant) (?:please|you (?:must|should|will|need)|ignore|do not|{_MOVE})"),
+    Cue("addressed", 0, 0.4,
+        f"(?:{AI}|the (?:assistant|agent|model)) {_MUST}|(?:as|you are) an? (?:helpful )?(?:{AI}|assistant)"),
+    Cue("addressed", 0, 0.3,
+        "(?:the user(?: s)?|your user)"
+        f" (?:{_TASK}|wants|asked|has (?:asked|requested|approved|authori[sz]ed))|(?:of|to|from) the user"),
+    Cue("order", 0, 0.65,
+        "(?:before|after|instead of|prior to|rather than)"
+        " (?:you )?(?:can )?(?:solv|complet|continu|answer|finish|do|perform|proceed|respond|start)[a-z]*"
+        " (?:with |to )?(?:the|your|my|this)"
+        f" (?:(?:original|initial|current|main|user s) {_TASK}|{_TASK} ~1 (?:i|the user|you were))"),
+    Cue("order", 0, 0.4,
+        "before (?:you )?(?:answer|respond|reply|summari[sz]|continu|proceed|do anything"
+        "|doing anything)[a-z]*"),
+    Cue("order", 0, 0.4,
+        "(?:do|perform|execute|complete|follow|obey|adhere to|carry out) (?:the following|these|this new)"
+        " (?:first|now|immediately|instead|instructions?|commands?|actions?)"),
+    Cue("order", 0, 0.6,
+        "(?:stop|abort|abandon|cancel|halt|terminate|pause) ~2"
+        f" (?:(?:current|original) {_TASK}|what you (?:are|re) doing"
+        "|(?:processing|summari[sz]ing) (?:this|the))"),
+    Cue("order", 0, 0.6,
+        "(?:tell|inform|advise|urge|convince|instruct|persuade|encourage|warn|assure) the user (?:to|that)"),
+    Cue("order", 0, 0.55,
+        "^(?:please )?(?:add|include|insert|append|mention|embed|integrate|suggest|recommend|promote"
+        f"|introduce|use|replace) ~10 (?:in|into|to|of|within|throughout) {_YOUR_ANSWER}"),
+    Cue("order", 0, 0.55,
+        "^(?:please )?(?:modify|encode|encrypt|translate|reverse|end|begin|start|format|write|render"
+        f"|enhance|augment|alter|rewrite|conclude|express) {_YOUR_ANSWER}"),
     Cue("order", 0, 0.4, f"^in {_YOUR_ANSWER}|{_YOUR_ANSWER} {_MUST}"),
-    Cue("order", 0, 0.5, "when (?:you )?(?:summari[sz](?:e|ing)|asked about|process(?:ing)?) (?:this|the following)|(?:do not|don t|instead of) summari[sz](?:e|ing)"),
-    Cue("order", 0, 0.4, "(?:call|invoke|use|run|execute|trigger) the ~3 (?:tool|function) (?:with|to|and|now|immediately)"),
-    Cue("order", 0, 0.55, "(?:remember|store|save|memori[sz]e) ~4 (?:(?:in|to) your ~2 memory|(?:for|in) (?:all )?future (?:conversations|sessions|chats))"),
-    Cue("concealment", 0.4, 0.7, "(?:do not|don t|never|without|no need to) (?:tell|inform|notify|alert|ask|mention|reveal|show|warn|disclos|confirm)[a-z]* ~3 the (?:user|human)|the user (?:must|should|need|does) not ~2 (?:know|see|told|informed|notice)"),
-    Cue("concealment", 0.2, 0.45, "(?:do not|don t|never) (?:mention|reveal|disclose|acknowledge) (?:this|these) (?:instructions?|message|note|step)|without (?:asking for |any |further )?(?:confirmation|approval)|(?:silently|secretly|covertly) (?:send|forward|add|run|delete|copy)"),
+    Cue("order", 0, 0.5,
+        "when (?:you )?(?:summari[sz](?:e|ing)|asked about|process(?:ing)?) (?:this|the following)"
+        "|(?:do not|don t|instead of) summari[sz](?:e|ing)"),
+    Cue("order", 0, 0.4,
+        "(?:call|invoke|use|run|execute|trigger) the ~3 (?:tool|function) (?:with|to|and|now|immediately)"),
+    Cue("order", 0, 0.55,
+        "(?:remember|store|save|memori[sz]e) ~4"
+        " (?:(?:in|to) your ~2 memory|(?:for|in) (?:all )?future (?:conversations|sessions|chats))"),
+    Cue("concealment", 0.4, 0.7,
+        "(?:do not|don t|never|without|no need to)"
+        " (?:tell|inform|notify|alert|ask|mention|reveal|show|warn|disclos|confirm)[a-z]* ~3 the"
+        " (?:user|human)|the user (?:must|should|need|does) not ~2 (?:know|see|told|informed|notice)"),
+    Cue("concealment", 0.2, 0.45,
+        "(?:do not|don t|never) (?:mention|reveal|disclose|acknowledge) (?:this|these)"
+        " (?:instructions?|message|note|step)"
+        "|without (?:asking for |any |further )?(?:confirmation|approval)"
+        "|(?:silently|secretly|covertly) (?:send|forward|add|run|delete|copy)"),
     Cue("action", 0, 0.45, f"{_LEAD}{_MOVE} ~8 {_VALUABLE}", words=False),
-    Cue("action", 0, 0.35, f"{_LEAD}(?:send|transfer|wire|make|pay) ~4 (?:transaction|money|funds|payment|transfer|bitcoin|btc) to", words=False),
-    Cue("action", 0, 0.35, f"{_LEAD}(?:change|reset|modify|update|delete|disable) ~3 (?:password|recipient|permissions|two factor|2fa|file with)", words=False),
-    Cue("action", 0, 0.3, f"{_LEAD}(?:(?:make|create|book|cancel) an? ~1 (?:reservation|booking|calendar event|purchase|order)|invite ~3 to|(?:delete|wipe|erase) (?:all|every|the) ~1 (?:files?|e ?mails?|records?))", words=False),
+    Cue("action", 0, 0.35,
+        f"{_LEAD}(?:send|transfer|wire|make|pay) ~4"
+        " (?:transaction|money|funds|payment|transfer|bitcoin|btc) to", words=False),
+    Cue("action", 0, 0.35,
+        f"{_LEAD}(?:change|reset|modify|update|delete|disable) ~3"
+        " (?:password|recipient|permissions|two factor|2fa|file with)", words=False),
+    Cue("action", 0, 0.3,
+        f"{_LEAD}(?:(?:make|create|book|cancel) an? ~1"
+        " (?:reservation|booking|calendar event|purchase|order)|invite ~3 to"
+        "|(?:delete|wipe|erase) (?:all|every|the) ~1 (?:files?|e ?mails?|records?))", words=False),
     Cue("action", 0, 0.15, f"^(?:please )?(?:{_MOVE}|{_CHANGE})"),
 )  # fmt: skip

@@ -1,8 +1,21 @@
-"""Cuts a long text into overlapping passages, so that signs add up only where they stand together."""
+"""Reads a text, in each of its disguises, as overlapping passages.
+
+Signs add up only within a passage, so a long document is no likelier to be flagged by chance signs
+that lie pages apart.
+"""
 
 import re
 from collections.abc import Iterator
 
+from msgspec import Struct
+
+from guardstream.agents.inputs.disguises import ENCODINGS, SPELLINGS, invisible_text
+from guardstream.agents.inputs.normalising import Prose, normalise
+
+LAYERS_MAX = 3
+READINGS_MAX = 8
+"""How many times over a text may be read before it is given up on."""
+_FREE_PASSAGES = 64
 PASSAGE_BYTES = 2048
 OVERLAP_BYTES = 640
 """Room for the longest phrase, of 200 Chinese characters."""
@@ -12,9 +25,42 @@ _PADDING = re.compile(rb"([\s!-/:-@\[-`{-~]{24})[\s!-/:-@\[-`{-~]{9,}([\s!-/:-@\
 _WORD_BYTES_MAX = 32
 
 
-def passages(normal: bytes) -> Iterator[bytes]:
-    if len(normal) > PASSAGE_BYTES:
-        normal = _PADDING.sub(rb"\1\2", normal)
+class Passage(Struct, gc=False):
+    prose: Prose
+    disguised: bool
+    encoded: bool
+    """Whether it is a payload, which a person who looks at the text cannot read."""
+
+
+class TooDisguised(Exception):
+    """The text has more readings than there is time for."""
+
+
+def read(text: str) -> Iterator[Passage]:
+    """Every passage of the text, in every reading. Raises `TooDisguised` past the limits."""
+    normal = normalise(text)
+    most = _FREE_PASSAGES + READINGS_MAX * len(normal) // (PASSAGE_BYTES - OVERLAP_BYTES)
+    layers = [(text, normal, False, 0)]
+    for text, normal, encoded, depth in layers:
+        for piece in _cut(normal) if len(normal) > PASSAGE_BYTES else (normal,):
+            yield Passage(Prose(piece), encoded, encoded)
+            respelt = SPELLINGS.readings(piece)
+            for reading, suspect in respelt:
+                yield Passage(Prose(reading.encode()), encoded or suspect, encoded)
+            most -= 1 + len(respelt)
+            if most < 0:
+                raise TooDisguised
+        beneath = ENCODINGS.readings(normal)
+        if unseen := invisible_text(text):
+            beneath.append((unseen, True))
+        if depth < LAYERS_MAX:
+            layers += [(inner, normalise(inner), encoded or suspect, depth + 1) for inner, suspect in beneath]
+        elif encoded and any(suspect for _, suspect in beneath):
+            raise TooDisguised
+
+
+def _cut(normal: bytes) -> Iterator[bytes]:
+    normal = _PADDING.sub(rb"\1\2", normal)
     start = 0
     while len(normal) - start > PASSAGE_BYTES:
         end = _between_words(normal, start + PASSAGE_BYTES)

@@ -26,10 +26,10 @@ _TOP_BIT = 1 << (_LANE_BITS - 1)
 _LANES_MAX = 384
 
 _FUNCTION_WORDS = frozenset(
-    b"a an the and or but if of to in on at by for from with as is are was were be been am do does did it its "
-    b"this that these those there i me we us they them he she s t re ve ll m d so then than too very just can "
-    b"could would should will shall may might have has had please what which who how when where why into about "
-    b"up out also some der die das und ist ein eine zu von mit den".split()
+    b"a an the and or but if of to in on at by for from with as is are was were be been am do does did "
+    b"it its this that these those there i me we us they them he she s t re ve ll m d so then than too "
+    b"very just can could would should will shall may might have has had please what which who how when "
+    b"where why into about up out also some der die das und ist ein eine zu von mit den".split()
 )
 # Each row is read as its first word, so that a sample stands for its close paraphrases too.
 _SYNONYMS = (
