@@ -10,12 +10,14 @@ from typing import Any, cast
 import msgspec
 
 from guardstream.agents import recent, waiting
+from guardstream.agents.content import Memory
 from guardstream.agents.fingerprint import fingerprint
 from guardstream.agents.outbox import Outbox
+from guardstream.agents.reasoning import echo
 from guardstream.agents.rules import Rules
 from guardstream.agents.state import ClosedStream, Run, Session, Stream
 from guardstream.schemas.events import Output
-from guardstream.schemas.reading import join_halves
+from guardstream.schemas.reading import EVENT_BYTES_MAX, join_halves
 from guardstream.schemas.verdicts import Chunk, Decision, Reason, Verdict
 
 OPEN_STREAMS_MAX = 256
@@ -26,7 +28,8 @@ NAME_TAKEN = Reason("event.conflict", "error", "This run has already used that `
 
 
 class Chunks:
-    def __init__(self, out: Outbox, rules_of: Callable[[str], Rules]) -> None:
+    def __init__(self, out: Outbox, rules_of: Callable[[str], Rules], on_loop: Callable[[Session, str, Reason], None]) -> None:
+        self.on_loop = on_loop
         self.out = out
         self.rules_of = rules_of
         self.judged: list[str] = []
@@ -35,6 +38,9 @@ class Chunks:
     def open(self, session: Session, name: str, run: Run, event: Output, rules: Rules) -> Stream:
         due = session.deadline(rules.stream_idle_ms)
         stream = Stream(run.name, event.agent, rules.version, rules.content.open(), event.id or "", due)
+        stream.guards = event.guards
+        stream.withheld = bytearray() if rules.custom.withholds(event.guards) else None
+        stream.watched = rules.watcher and rules.watcher.open()
         session.streams[name] = stream
         session.streams_closed.pop(name, None)
         return stream
@@ -83,19 +89,58 @@ class Chunks:
         text = _rejoined(stream, event) if stream.half or event.halves else event.text or ""
         answer = stream.answer
         try:
+            if stream.withheld is not None:
+                text = self._withhold(session, stream, stream.withheld, event, text, rules)
+            elif stream.watched is not None and rules.watcher is not None:
+                rules.watcher.feed(session.watched or Memory(), stream.watched, text, event.final)
             shown = rules.content.feed(session.memory, answer, text, event.final)
         except Exception as error:
             self.cut(session, name, "deny", self.out.fault(error))
             return False
         if (refusal := answer.refusal) is not None:
             self._emit(session, name, stream, shown, True, event.usage, refusal.rule)
-            self._close(session, name, stream, "deny", with_refusal(refusal, answer.reasons))
+            self._close(session, name, stream, "deny", (refusal, *answer.reasons))
             return False
         if shown or event.final or event.usage:
             self._emit(session, name, stream, shown, event.final, event.usage, None)
         if event.final:
-            self._close(session, name, stream, "allow", tuple(answer.reasons))
-        return not event.final
+            warned = any(reason.severity != "info" and not rules.in_shadow(reason.rule) for reason in answer.reasons)
+            self._close(session, name, stream, "warn" if warned else "allow", tuple(answer.reasons))
+            return False
+        stream.echo.pending += text
+        return len(stream.echo.pending) < echo.LOOK_CHARS or self._listen(session, name, stream, rules)
+
+    def _withhold(
+        self, session: Session, stream: Stream, so_far: bytearray, event: Output, text: str, rules: Rules
+    ) -> str:
+        """Nothing until the stream ends, and then all of it, once the custom guards have seen it."""
+        so_far += text.encode()
+        if len(so_far) > EVENT_BYTES_MAX:
+            stream.answer.refuse("output.size", "An answer that a custom guard must see whole may be 1 MB at most.")
+        if not event.final or stream.answer.refusal is not None:
+            return ""
+        whole = msgspec.structs.replace(event, text=so_far.decode(), guards=(*stream.guards, *event.guards))
+        if stream.watched is not None and rules.watcher is not None:
+            rules.watcher.feed(session.watched or Memory(), stream.watched, whole.text or "", True)
+        for reason in rules.custom.run(session, whole, self.out.faults):
+            self.out.findings.append(reason)
+            stream.answer.reasons.append(reason)
+            if reason.severity == "critical" and not rules.in_shadow(reason.rule):
+                stream.answer.refusal = stream.answer.refusal or reason
+        return whole.text or ""
+
+    def _listen(self, session: Session, name: str, stream: Stream, rules: Rules) -> bool:
+        """Look for a stream that repeats itself. Returns whether it is still open."""
+        reason = echo.look(stream.echo)
+        if reason is None or reason.rule in rules.loops_off:
+            return True
+        if reason is echo.STOP and not rules.in_shadow(reason.rule):
+            stream.answer.reasons = [known for known in stream.answer.reasons if known != echo.NUDGE]
+            self.cut(session, name, "stop", reason)
+            self.on_loop(session, stream.run, reason)
+            return False
+        stream.answer.note(echo.NUDGE)
+        return True
 
     def _emit(
         self,
@@ -120,10 +165,15 @@ class Chunks:
         del session.streams[name]
         for early in stream.early.values():
             self.note(session, waiting.take_up(session, early).id or "")
-        verdict = self.out.verdict(
-            session, stream.last_event, stream.run, stream.agent, decision, reasons, stream.policy
-        )
-        verdict.stream = name
+        in_shadow = self.rules_of(stream.policy).in_shadow
+        found = dict.fromkeys((*reasons, *(stream.watched.reasons if stream.watched else ())))
+        enforced = tuple(reason for reason in dict.fromkeys(reasons) if not in_shadow(reason.rule))
+        verdict = Verdict(
+            "", stream.last_event, session.tenant, session.name, stream.run, stream.agent, decision,
+            enforced or reasons[:1] if decision in ("deny", "stop") else enforced, stream.policy, name,
+        )  # fmt: skip
+        verdict.shadow = tuple(reason for reason in found if in_shadow(reason.rule))
+        self.out.emit(session.key, verdict)
         closed = session.streams_closed
         closed[name] = ClosedStream(stream.run, stream.first, msgspec.json.encode(verdict))
         if len(closed) > CLOSED_STREAMS_KEPT:
@@ -136,10 +186,6 @@ def stream_due(stream: Stream) -> int:
 
 def closing_verdict(closed: ClosedStream) -> Verdict:
     return msgspec.json.decode(closed.verdict, type=Verdict)
-
-
-def with_refusal(refusal: Reason, reasons: list[Reason]) -> tuple[Reason, ...]:
-    return refusal, *(reason for reason in reasons if reason != refusal)
 
 
 def _rejoined(stream: Stream, event: Output) -> str:

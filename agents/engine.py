@@ -7,65 +7,57 @@ between them. Every runner relies on that, and nothing else, to recover from a c
 import heapq
 from collections.abc import Iterable
 
-import msgspec
-
-from guardstream.agents.judge import Judge
+from guardstream.agents import breakers, desk, shadow, storage, waiting
 from guardstream.agents.outbox import RECEIPT_KEY
-from guardstream.agents.rules import Rules
+from guardstream.agents.policies import Policies
+from guardstream.agents.rules import Rules, Toolkit
+from guardstream.agents.sequencer import Sequencer
 from guardstream.agents.state import NEVER, Session, dump_session, load_session
+from guardstream.agents.storage import APPEAL, CANDIDATE, COUNT, HEAD, SETTINGS, Row
 from guardstream.agents.sweep import sweep
 from guardstream.agents.switches import Switches, is_expired
-from guardstream.schemas.errors import GuardstreamError
-from guardstream.schemas.events import Event, session_key
+from guardstream.schemas.appeals import Appeal
+from guardstream.schemas.events import Event, Input, Result, session_key
 from guardstream.schemas.journal import (
     Control,
     Entry,
+    Erase,
     PolicyChange,
     Receipt,
-    SessionQuery,
+    Record,
+    Score,
+    Signal,
     Stamp,
     SwitchChange,
     Tick,
     Unreadable,
 )
 from guardstream.schemas.policy import Policy
-from guardstream.schemas.verdicts import Kill, Reason
+from guardstream.schemas.verdicts import Alert, Reason
 
-STATE_FORMAT = 1
-
-# A session's key holds a slash, and these do not.
-_HEAD, _SETTINGS = b"head", b"settings"
-
-Row = tuple[bytes, bytes | None]
-"""A key of the stored state, with its value or None for a deletion."""
-
-
-class _Head(msgspec.Struct):
-    format: int
-    position: int = 0
-    clock: int = 0
-    marks: dict[int, Stamp] = {}
-
-
-class _Settings(msgspec.Struct):
-    switches: dict[str, Kill]
-    policies: list[PolicyChange]
-    """Those that open streams still use, and last the one in force."""
+CONTROL_KEY = b"control"
+_COUNTS_SWEPT_EVERY_MS = 3600 * 1000
 
 
 class Engine:
-    def __init__(self, partition: int, key: bytes, rows: dict[bytes, bytes] | None = None) -> None:
-        self._key = key
-        self.judge = Judge(partition, Rules(Policy(), key))
+    def __init__(self, partition: int, toolkit: Toolkit, rows: dict[bytes, bytes] | None = None) -> None:
+        self.judge = Sequencer(partition, Rules(Policy(), toolkit))
         self.out = self.judge.out
+        self.policies = Policies(self.judge, toolkit)
         self.position = 0
         self.clock = 0
         self.sessions: dict[bytes, Session] = {}
-        self._marks: dict[int, Stamp] = {}
-        self._policies: list[PolicyChange] = []
-        self._broken_policy: Reason | None = None
+        self.holding: set[bytes] = set()
+        """Sessions that have had a hold. Some may have none any more."""
+        self.appeals: dict[str, Appeal] = {}
+        self.candidate: Engine | None = None
+        """A second engine, with its own sessions, for the policy that runs in shadow."""
+        self._toolkit = toolkit
+        self._head = storage.Head()
+        self._counts: dict[bytes, breakers.Count] = {}
         self._timers: list[tuple[int, bytes]] = []
         self._dirty: set[bytes] = set()
+        self._other_rows: dict[bytes, bytes | None] = {}
         if rows:
             self._restore(rows)
 
@@ -76,7 +68,7 @@ class Engine:
 
     def apply(self, entries: Iterable[Entry]) -> None:
         """Judge the entries from `position` on. What they cause collects in `out`."""
-        out, marks = self.out, self._marks
+        out, marks = self.out, self._head.marks
         for offset, time, record, stamp, ticket in entries:
             if offset < self.position:
                 continue
@@ -91,114 +83,185 @@ class Engine:
                 else:
                     continue
             out.offset, out.index = offset, 0
+            candidate, start = self.candidate, len(out.items)
+            if type(record) is Tick and record.resumed:
+                self._postpone(time, record.since)
             if time > self.clock:
-                self._advance(time, resumed=type(record) is Tick and record.resumed)
+                self._advance(time)
             if isinstance(record, Control):
                 self._control(record, stamp, ticket)
             else:
                 self._event(record, ticket)
+            if candidate is not None and candidate is self.candidate:
+                self._try_candidate(candidate, offset, time, record, start)
 
     def checkpoint(self) -> list[Row]:
         """The rows that changed since the last call. They must be stored all together or not at all."""
-        dirty, self._dirty = self._dirty, set()
-        rows: list[Row] = []
-        if _SETTINGS in dirty:
-            dirty.remove(_SETTINGS)
-            rows.append(
-                (_SETTINGS, msgspec.json.encode(_Settings(self.judge.switches.by_key, self._policies)))
-            )
-        sessions = self.sessions
-        rows += [(key, dump_session(sessions[key]) if key in sessions else None) for key in dirty]
-        rows.append((_HEAD, msgspec.json.encode(_Head(STATE_FORMAT, self.position, self.clock, self._marks))))
-        return rows
+        dirty, sessions, head, out = self._dirty, self.sessions, self._head, self.out
+        rows: list[Row] = [(key, dump_session(sessions[key]) if key in sessions else None) for key in dirty]
+        rows += self._other_rows.items()
+        self._dirty, self._other_rows = set(), {}
+        if self.candidate is not None:
+            rows += [(CANDIDATE + key, value) for key, value in self.candidate.checkpoint()]
+        head.position, head.clock = self.position, self.clock
+        head.audit, head.signals_sent = (out.audit.seq, out.audit.mac), out.signals_sent
+        return [*rows, (HEAD, storage.dump(head))]
+
+    def wake(self, session: Session) -> None:
+        session.now, session.paused_ms = self.clock, self._head.paused_ms
+
+    def settle(self, session: Session) -> None:
+        """Note that something other than an event has changed the session."""
+        self._dirty.add(session.key)
+        self._arm(session)
+        if session.holds:
+            self.holding.add(session.key)
+
+    def forget(self, key: bytes) -> None:
+        del self.sessions[key]
+        self._dirty.add(key)
+
+    def put_appeal(self, name: str, appeal: Appeal | None) -> None:
+        self._other_rows[APPEAL + name.encode()] = appeal and storage.dump(appeal)
+        if appeal is None:
+            del self.appeals[name]
+        else:
+            self.appeals[name] = appeal
 
     def _restore(self, rows: dict[bytes, bytes]) -> None:
-        head = msgspec.json.decode(rows.pop(_HEAD), type=_Head)
-        if head.format != STATE_FORMAT:
-            raise GuardstreamError(
-                f"The stored state has format {head.format}; this release reads {STATE_FORMAT}."
-            )
-        self.position, self.clock, self._marks = head.position, head.clock, head.marks
-        if stored := rows.pop(_SETTINGS, None):
-            settings = msgspec.json.decode(stored, type=_Settings)
+        head = self._head = storage.load_head(rows[HEAD])
+        self.position, self.clock = head.position, head.clock
+        (self.out.audit.seq, self.out.audit.mac), self.out.audit.time = head.audit, head.clock
+        self.out.signals_sent = head.signals_sent
+        if SETTINGS in rows:
+            settings = storage.load_settings(rows[SETTINGS])
             self.judge.switches = Switches(settings.switches)
             for change in settings.policies:
-                self._adopt(change)
-        self.sessions = {key: load_session(value) for key, value in rows.items()}
-        self._arm_all()
+                self.policies.adopt(change)
+        others = {key: value for key, value in rows.items() if key >= storage.FIRST_RESERVED}
+        self.appeals = {key.decode(): storage.load_appeal(raw) for key, raw in storage.under(APPEAL, others).items()}
+        self._counts = {key: storage.load_count(raw) for key, raw in storage.under(COUNT, others).items()}
+        if candidate_rows := storage.under(CANDIDATE, others):
+            self.candidate = Engine(self.out.partition, self._toolkit, candidate_rows)
+        self.sessions = {key: load_session(value) for key, value in rows.items() if key not in others}
+        for session in self.sessions.values():
+            self._arm(session)
+            if session.holds:
+                self.holding.add(session.key)
+            if session.scoring and isinstance(event := waiting.peek(session.scoring), Input | Result):
+                self.out.to_score.append((session.key, event))
 
     def _event(self, event: Event, ticket: str | None) -> None:
         key = session_key(event.tenant, event.session)
         session = self.sessions.get(key)
-        if self._broken_policy is not None:
-            self.judge.refuse(event, self._broken_policy, ticket)
-            return
-        if session is None:
+        if session is None or self.policies.broken is not None:
             limit = self.judge.rules.policy.sessions.per_partition
-            if len(self.sessions) >= limit:
+            if self.policies.broken is not None or len(self.sessions) >= limit:
                 full = f"This partition holds {limit:,} live sessions (`sessions.per_partition`)."
-                self.judge.refuse(event, Reason("event.capacity", "error", full), ticket)
+                start = len(self.out.items)
+                self.judge.refuse(event, self.policies.broken or Reason("event.capacity", "error", full))
+                if ticket is not None:
+                    self.out.reply(ticket, start)
                 return
             session = self.sessions[key] = Session(key, event.tenant, event.session, self.clock, self.clock)
             self._arm(session)
-        session.now, due = self.clock, session.due
+        session.now, session.paused_ms, due = self.clock, self._head.paused_ms, session.due
         self.judge.accept(session, event, ticket)
         self._dirty.add(key)
         if session.due < due:
             heapq.heappush(self._timers, (session.due, key))
+        if session.holds:
+            self.holding.add(key)
 
     def _control(self, record: Control, stamp: Stamp | None, ticket: str | None) -> None:
+        start, data = len(self.out.items), None
         if type(record) is Unreadable:
-            self.judge.refuse_unreadable(record, ticket)
-            return
-        since = None
-        if type(record) is SwitchChange:
+            self.judge.refuse_unreadable(record)
+        elif type(record) is SwitchChange:
             self._change_switch(record, stamp[1] if stamp else 0)
         elif type(record) is PolicyChange:
             self._change_policy(record)
-        elif type(record) is SessionQuery:
-            session = self.sessions.get(session_key(record.tenant, record.session))
-            since = session.since if session else None
+        elif type(record) is Signal:
+            self._count(record)
+        elif type(record) is Score:
+            if session := self.sessions.get(session_key(record.tenant, record.session)):
+                self.wake(session)
+                self.judge.scored(session, record.event, record.score)
+                self.settle(session)
+        elif type(record) is not Tick:
+            data, start = desk.serve(self, record), len(self.out.items)
         if ticket is not None:
-            self.out.reply(ticket, len(self.out.items), since)
+            self.out.reply(ticket, start, data)
 
     def _change_switch(self, change: SwitchChange, source_offset: int) -> None:
+        out, rules, kill = self.out, self.judge.rules, change.kill
+        if named := kill or self.judge.switches.by_key.get(change.key):
+            target, what = f"{named.scope} {named.target or ''}".strip(), named.mode if kill else "lifted"
+            by = named.by if kill else change.by
+            out.audit.add(
+                CONTROL_KEY, "switch", rules.version, tenant=named.tenant, session=named.session, id=named.id,
+                decision=what, target=target, by=by or None,
+            )  # fmt: skip
+            if kill and "kill" in rules.alerts and out.partition == 0:
+                text = f"{kill.by or 'Someone'} set a switch ({what}) on {target}: {kill.reason}"
+                out.alerts.append(Alert(out.next_id(), "kill", text, kill.tenant, kill.session))
         self.judge.switches.change(change)
-        self._dirty.add(_SETTINGS)
-        receipt = Receipt(source_offset, self.out.partition, False, 0, [], [])
-        if change.kill is not None and not is_expired(change.kill, self.clock):
-            for session in sweep(self.judge, self.sessions.values(), change.kill, receipt):
-                self._dirty.add(session.key)
-                self._arm(session)
-        self.out.items.append((RECEIPT_KEY, receipt))
+        self._save_settings()
+        receipt = Receipt(source_offset, out.partition, False, 0, [], [])
+        if kill is not None and not is_expired(kill, self.clock):
+            for session in sweep(self.judge, self.sessions.values(), kill, receipt, self.clock):
+                self.settle(session)
+        out.items.append((RECEIPT_KEY, receipt))
 
     def _change_policy(self, change: PolicyChange) -> None:
-        in_use = {stream.policy for session in self.sessions.values() for stream in session.streams.values()}
-        for old in self._policies:
-            if old.version not in in_use:
-                self.judge.versions.pop(old.version, None)
-        self._policies = [old for old in self._policies if old.version in in_use - {change.version}]
-        self._adopt(change)
-        self._dirty.add(_SETTINGS)
-        self._arm_all()
+        what = {None: "in force", "start": "in shadow", "stop": "out of shadow"}[change.shadow]
+        self.out.audit.add(CONTROL_KEY, "policy", change.version, decision=what, by=change.author or None)
+        if self.candidate and (change.shadow or change.version == self.candidate.judge.rules.version):
+            for key in (HEAD, SETTINGS, *self.candidate.sessions, *self.candidate._dirty):
+                self._other_rows[CANDIDATE + key] = None
+            self.candidate = None
+        if change.shadow == "start":
+            self._start_candidate(change)
+        elif change.shadow is None:
+            self._dirty.update(session.key for session in self.policies.change(change, self.sessions.values()))
+            self._save_settings()
+            self._timers.clear()
+            for session in self.sessions.values():
+                self._arm(session)
 
-    def _adopt(self, change: PolicyChange) -> None:
-        self._policies.append(change)
-        try:
-            rules = Rules(msgspec.convert(change.document, Policy), self._key, change.version)
-        except ValueError as error:
-            self.out.faults.append(error)
-            message = f"Policy {change.version} cannot be loaded by this worker, so nothing is allowed."
-            self._broken_policy = Reason("event.policy", "critical", message)
-            rules = Rules(Policy(), self._key, change.version)
-        else:
-            self._broken_policy = None
-        self.judge.rules = self.judge.versions[change.version] = rules
+    def _start_candidate(self, change: PolicyChange) -> None:
+        """It begins from a copy of the live sessions, so that it knows their calls, counts and taint."""
+        candidate = self.candidate = Engine(self.out.partition, self._toolkit)
+        candidate.clock, candidate._head.paused_ms = self.clock, self._head.paused_ms
+        candidate.judge.switches = Switches(self.judge.switches.by_key)
+        for kept in self.policies.kept:
+            candidate.policies.adopt(kept)
+        candidate.sessions = {key: load_session(dump_session(session)) for key, session in self.sessions.items()}
+        candidate._dirty = set(candidate.sessions)
+        candidate._change_policy(PolicyChange(change.version, change.document))
 
-    def _advance(self, time: int, resumed: bool) -> None:
-        if resumed:
-            self._postpone(time - self.clock)
-        self.clock = time
+    def _try_candidate(self, candidate: "Engine", offset: int, time: int, record: Record, start: int) -> None:
+        follows = not isinstance(record, Control) or isinstance(record, Tick | SwitchChange | Score | Erase)
+        candidate.apply([(offset, time, record if follows else Tick(), None, None)])
+        shadow.compare(self.out, self.out.items[start:], candidate.out.items)
+        candidate.out.discard()
+
+    def _count(self, signal: Signal) -> None:
+        taken = self._head.signals_taken
+        if signal.number > taken.get(signal.partition, 0):
+            taken[signal.partition] = signal.number
+            for key in breakers.take(self._counts, signal, self.judge.rules, self.clock, self.out):
+                self._other_rows[COUNT + key] = storage.dump_count(self._counts[key])
+
+    def _save_settings(self) -> None:
+        self._other_rows[SETTINGS] = storage.dump(storage.Settings(self.judge.switches.by_key, self.policies.kept))
+
+    def _advance(self, time: int) -> None:
+        if time // _COUNTS_SWEPT_EVERY_MS != self.clock // _COUNTS_SWEPT_EVERY_MS:
+            for key in [key for key, count in self._counts.items() if count.expires <= time]:
+                del self._counts[key]
+                self._other_rows[COUNT + key] = None
+        self.clock = self.out.audit.time = time
         timers = self._timers
         while timers and timers[0][0] <= time:
             due, key = heapq.heappop(timers)
@@ -206,37 +269,29 @@ class Engine:
             if session is None or session.due != due:
                 continue
             # A timer may be early. Acting only on an exact one keeps the order the same after a restore.
-            if self._true_due(session) == due:
-                self._dirty.add(key)
-                if due == session.now + self.judge.rules.idle_ms:
-                    self.judge.fire(session, NEVER)
-                    del self.sessions[key]
-                    continue
+            if self._true_due(session) != due:
+                self._arm(session)
+            elif due == session.now + self.judge.rules.idle_ms:
+                self.judge.fire(session, NEVER)
+                self.forget(key)
+            else:
                 self.judge.fire(session, due)
-            self._arm(session)
+                self.settle(session)
 
-    def _postpone(self, outage_ms: int) -> None:
-        for session in self.sessions.values():
-            if session.waiting or session.streams:
-                self._dirty.add(session.key)
-                for stream in session.streams.values():
-                    stream.due += outage_ms
-                for held in (
-                    *session.waiting.values(),
-                    *(s.early.values() for s in session.streams.values()),
-                ):
-                    for early in held:
-                        early.due += outage_ms
+    def _postpone(self, time: int, since: int | None) -> None:
+        head = self._head
+        outage_ms = time - max(self.clock if since is None else since, head.paused_until)
+        if outage_ms > 0 and self.clock:
+            head.paused_ms, head.paused_until = head.paused_ms + outage_ms, time
+            for session in self.sessions.values():
+                if session.has_deadlines:
+                    waiting.postpone(session, outage_ms)
+                    self._dirty.add(session.key)
 
     def _true_due(self, session: Session) -> int:
         idle = session.now + self.judge.rules.idle_ms
-        return min(idle, self.judge.next_due(session)) if session.waiting or session.streams else idle
+        return min(idle, self.judge.next_due(session)) if session.has_deadlines else idle
 
     def _arm(self, session: Session) -> None:
         session.due = self._true_due(session)
         heapq.heappush(self._timers, (session.due, session.key))
-
-    def _arm_all(self) -> None:
-        self._timers.clear()
-        for session in self.sessions.values():
-            self._arm(session)

@@ -14,5 +14,11 @@ def fingerprint(value: Any) -> int:
     return xxh3_64_intdigest(canonical(value))
 
 
-def digest(value: Any) -> bytes:
-    return hashlib.sha256(canonical(value)).digest()[:16]
+def digest(key: bytes, value: Any) -> bytes:
+    """Cut to half, so that it cannot be extended by someone who lacks the key."""
+    return hashlib.sha256(key + canonical(value)).digest()[:16]
+
+
+def as_text(*values: Any) -> str:
+    """Values as a model would read them: text as it is, and anything else as JSON."""
+    return "\n".join(v if type(v) is str else canonical(v).decode() for v in values if v is not None)

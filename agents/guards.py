@@ -1,57 +1,107 @@
-"""What is checked for each kind of event in a live run."""
+"""The guards that an event in a live run goes through, in their order."""
 
-from guardstream.agents import budgets, loops
-from guardstream.agents.fingerprint import fingerprint
+from collections.abc import Callable
+from copy import copy
+
+from guardstream.agents import custom, intake
+from guardstream.agents.actions import gate
+from guardstream.agents.case import Case, tighten
+from guardstream.agents.content import ContentGuard, Memory
+from guardstream.agents.outbox import Outbox
+from guardstream.agents.reasoning import budgets, loops
 from guardstream.agents.rules import Rules
-from guardstream.agents.state import Agent, Call, Run, Session
-from guardstream.schemas.events import Action, Input, Result, Step
-from guardstream.schemas.verdicts import Decision, Reason
-
-Ruling = tuple[Decision, tuple[Reason, ...]]
-
-ALLOW: Ruling = "allow", ()
-OPEN_CALLS_MAX = 256
-TOOL_NAMES_KEPT = 32
+from guardstream.agents.state import Session
+from guardstream.schemas.events import Action, End, Event, Input, Output, Result, Step
+from guardstream.schemas.verdicts import Reason, Verdict
 
 
-def check_input(session: Session, run: Run, agent: Agent, event: Input, rules: Rules) -> Ruling:
-    rules.content.remember(session.memory, event, None)
-    return ALLOW
+def examine(case: Case, out: Outbox) -> None:
+    """Masking and custom guards come first, since the last guard charges and records what it lets pass."""
+    event, rules = case.event, case.rules
+    if event.task is not None and case.run.task is None:
+        case.run.task = event.task
+    budgets.pass_time(case, counts=not (type(event) is Input and event.source == "user"))
+    if found := mask(case.session, event, rules, case.verdict):
+        refused, reasons = found
+        for reason in reasons:
+            tighten(case.verdict, "deny" if refused else "allow", reason)
+    if rules.watcher is not None:
+        _watch(case, rules.watcher)
+    if rules.custom.always or event.guards:
+        for reason in rules.custom.run(case.session, event, out.faults):
+            out.findings.append(reason)
+            case.object(custom.DECISIONS[reason.severity], reason)
+    CHECKS[type(event)](case, out)
 
 
-def check_step(session: Session, run: Run, agent: Agent, event: Step, rules: Rules) -> Ruling:
-    run.after_result = False
-    reason = budgets.charge_step(run, agent, rules) or loops.note_step(agent.trail, event)
-    return ("stop", (reason,)) if reason else ALLOW
+def mask(session: Session, event: Event, rules: Rules, verdict: Verdict) -> tuple[bool, tuple[Reason, ...]] | None:
+    """Put the masked content on the verdict. Returns whether it is refused, and what was found.
+
+    Done again for a repeat, it changes nothing further.
+    """
+    found = _mask(session.memory, event, rules.content, verdict)
+    if found and rules.policy.exceptions and all(rules.waives(reason.rule, event) for reason in found[1]):
+        verdict.text = verdict.args = verdict.messages = verdict.thinking = None
+        verdict.shadow += tuple(reason for reason in found[1] if reason not in verdict.shadow)
+        return None
+    return found
 
 
-def check_action(session: Session, run: Run, agent: Agent, event: Action, rules: Rules) -> Ruling:
-    call = fingerprint((event.tool, event.args or {}))
-    if reason := loops.note_call(agent.trail, call):
-        return "stop", (reason,)
-    tool = rules.tool(event.tool)
-    if tool is None:
-        return "deny", (
-            Reason("tool.unlisted", "error", f"The policy does not list the tool `{event.tool}`."),
-        )
-    if reason := budgets.check_action(run, agent, rules):
-        return "stop", (reason,)
-    if tool.approval == "required":
-        return "deny", (Reason("approval.required", "error", f"`{event.tool}` needs a person's approval."),)
-    budgets.charge_action(run, agent)
-    if event.tool not in run.tools and len(run.tools) < TOOL_NAMES_KEPT:
-        run.tools.append(event.tool)
-    session.calls[event.id or ""] = Call(run.name, event.agent, event.tool, call)
-    if len(session.calls) > OPEN_CALLS_MAX:
-        del session.calls[next(iter(session.calls))]
-    return ALLOW
+def _watch(case: Case, watcher: ContentGuard) -> None:
+    memory = case.session.watched = case.session.watched or Memory()
+    _, reasons = _mask(memory, case.event, watcher, copy(case.verdict)) or (False, ())
+    case.verdict.shadow += tuple(reason for reason in reasons if case.rules.in_shadow(reason.rule))
+    if isinstance(case.event, Input | Result):
+        call = case.session.actions.calls.get(case.event.action) if isinstance(case.event, Result) else None
+        watcher.remember(memory, case.event, call.tool if call else None)
 
 
-def check_result(session: Session, run: Run, agent: Agent, event: Result, rules: Rules) -> Ruling:
-    run.after_result = True
-    call = session.calls.pop(event.action, None)
-    rules.content.remember(session.memory, event, call.tool if call else None)
-    if call is None or call.run != run.name:
-        return ALLOW
-    reason = loops.note_result(run.agents.get(call.agent or "", agent).trail, call, event)
-    return ("stop", (reason,)) if reason else ALLOW
+def _mask(
+    memory: Memory, event: Event, content: ContentGuard, verdict: Verdict
+) -> tuple[bool, tuple[Reason, ...]] | None:
+    if isinstance(event, Output):
+        answer = content.open()
+        shown = content.feed(memory, answer, event.text or "", True)
+        verdict.text = None if shown == (event.text or "") else shown
+        if answer.refusal is not None:
+            return True, (answer.refusal, *answer.reasons)
+        return False, tuple(answer.reasons)
+    if isinstance(event, End) or (cleaned := content.clean(memory, event)) is None:
+        return None
+    verdict.text, verdict.args = cleaned.text, cleaned.args
+    verdict.messages, verdict.thinking = cleaned.messages, cleaned.thinking
+    return cleaned.refused, cleaned.reasons
+
+
+def finish(event: Event, rules: Rules, verdict: Verdict) -> None:
+    """Tell the caller what it needs to go on, and give a refused one nothing."""
+    if not verdict.passes:
+        verdict.args = None  # they may hold restored values
+        if verdict.decision != "stop" or type(event) is Output:  # a closing answer may use the last result
+            verdict.text = verdict.messages = verdict.thinking = None
+    elif type(event) is Action:
+        tool = rules.tools.find(event.tool) or rules.tools.unlisted
+        verdict.effect, verdict.timeout_seconds = tool.spec.effect, tool.timeout_seconds
+        verdict.idempotency_key = event.idempotency_key
+    elif type(event) is Input or type(event) is Result:
+        verdict.timeout_seconds = rules.policy.limits.model_seconds
+
+
+def _check_step(case: Case, out: Outbox) -> None:
+    case.run.after_result = False
+    budgets.charge_step(case)
+    if case.verdict.decision != "stop":
+        loops.note_step(case)
+
+
+def _check_output(case: Case, out: Outbox) -> None:
+    """All of an answer's checks come with its masking."""
+
+
+CHECKS: dict[type, Callable[[Case, Outbox], None]] = {
+    Input: intake.check_input,
+    Step: _check_step,
+    Action: gate.check_action,
+    Result: gate.check_result,
+    Output: _check_output,
+}

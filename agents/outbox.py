@@ -1,8 +1,12 @@
 """Collects what the agents emit, and gives each event out its journal position as an id."""
 
-from guardstream.agents.state import Session
-from guardstream.schemas.journal import Answer, Receipt, Reply
-from guardstream.schemas.verdicts import Chunk, Decision, Kill, Out, Reason, Verdict
+from msgspec import Raw, json
+
+from guardstream.agents.audit import Chain
+from guardstream.agents.tally import Tally
+from guardstream.schemas.events import Event, Input, Result
+from guardstream.schemas.journal import Answer, Receipt, Reply, Signal, SwitchChange
+from guardstream.schemas.verdicts import Alert, Chunk, Kill, Out, Reason, Verdict
 
 Item = tuple[bytes, Out | Reply | Receipt]
 
@@ -10,11 +14,25 @@ RECEIPT_KEY = b"receipt"
 
 
 class Outbox:
-    def __init__(self, partition: int) -> None:
+    """The runner empties each of these lists after every batch."""
+
+    def __init__(self, partition: int, key: bytes) -> None:
         self.partition = partition
         self.items: list[Item] = []
+        self.audit = Chain(partition, key)
+        self.tally = Tally()
         self.faults: list[Exception] = []
-        """What guards raised. Each was answered with a refusal; the runner logs them."""
+        """What guards raised. Each was answered with a refusal."""
+        self.findings: list[Reason] = []
+        """What custom guards found, to be logged."""
+        self.signals: list[Signal] = []
+        self.signals_sent = 0
+        self.trips: list[SwitchChange] = []
+        """Switches that breakers want set."""
+        self.alerts: list[Alert] = []
+        self.to_score: list[tuple[bytes, Input | Result]] = []
+        self.allowed_write = False
+        """Whether `items` must wait until `audit` is stored."""
         self.offset = 0
         self.index = 0
 
@@ -26,29 +44,20 @@ class Outbox:
         """The id of an event that came without one."""
         return f"@{self.partition}-{self.offset}"
 
-    def verdict(
-        self,
-        session: Session,
-        event_id: str,
-        run: str | None,
-        agent: str | None,
-        decision: Decision,
-        reasons: tuple[Reason, ...],
-        policy: str,
-    ) -> Verdict:
-        verdict = Verdict(
-            self.next_id(), event_id, session.tenant, session.name, run, agent, decision, reasons, policy
-        )
-        self.items.append((session.key, verdict))
-        return verdict
+    def emit(self, key: bytes, verdict: Verdict, event: Event | None = None, digest: bytes = b"") -> None:
+        """Every decision leaves through here. Only its content and its token may be filled in later."""
+        verdict.id = self.next_id()
+        self.items.append((key, verdict))
+        self.audit.decision(key, verdict, event, digest)
+        self.tally.count(verdict, self.audit.time)
 
     def fault(self, error: Exception) -> Reason:
         """Fail closed. The exception's message may quote guarded text, so only its type is told."""
         self.faults.append(error)
         return Reason("event.error", "critical", f"A guard failed with {type(error).__name__}.")
 
-    def reply(self, ticket: str, start: int, since: int | None = None) -> Answer:
-        """Tell the ticket's holder of everything emitted from `items[start]` on."""
+    def reply(self, ticket: str, start: int, data: object = None, first: str | None = None) -> Answer:
+        """Tell the ticket's holder of everything emitted from `items[start]` on, event `first`'s verdict first."""
         answer = Answer([], [], [])
         for _, item in self.items[start:]:
             if type(item) is Verdict:
@@ -57,8 +66,18 @@ class Outbox:
                 answer.chunks.append(item)
             elif type(item) is Kill:
                 answer.kills.append(item)
-        self.items.append((ticket.partition(":")[0].encode(), Reply(ticket, answer, since)))
+        if first is not None and len(answer.verdicts) > 1:
+            answer.verdicts.sort(key=lambda verdict: verdict.event != first)
+        reply = Reply(ticket, answer) if data is None else Reply(ticket, answer, Raw(json.encode(data)))
+        self.items.append((ticket.partition(":")[0].encode(), reply))
         return answer
+
+    def discard(self) -> None:
+        """Drop everything, where it has been dealt with before or is wanted by nobody."""
+        for kept in (self.items, self.audit.records, self.faults, self.findings, self.signals, self.trips):
+            kept.clear()
+        self.alerts.clear()
+        self.to_score.clear()
 
     def take(self) -> list[Item]:
         items, self.items = self.items, []

@@ -1,36 +1,72 @@
 """A policy, compiled for judging."""
 
-import fnmatch
-import re
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
+from guardstream.agents.actions.registry import Registry
+from guardstream.agents.actions.tokens import Signer
+from guardstream.agents.actions.urls import UrlRules
 from guardstream.agents.content import ContentGuard
-from guardstream.schemas.policy import Policy, Tool, policy_version
+from guardstream.agents.custom import CustomGuards
+from guardstream.agents.inputs.guard import InputGuard
+from guardstream.agents.reasoning.allowances import Allowances
+from guardstream.agents.redaction.masker import NameFinder
+from guardstream.agents.shadow import content_id, without
+from guardstream.schemas.events import Event
+from guardstream.schemas.guards import Guard
+from guardstream.schemas.policy import CustomGuard, Policy, policy_version
+from guardstream.schemas.redaction import NameModel
 
-_AGENTS_PER_BUDGET = 5
+# Switches never run in shadow, and nor do the rules that keep events and approvals sound.
+_NEVER_IN_SHADOW = ("kill.", "event.", "approval.token")
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """What a policy needs from outside. The loaders raise `ValueError` for what they cannot load."""
+
+    key: bytes
+    load_guard: Callable[[CustomGuard], Guard]
+    load_names: Callable[[NameModel], NameFinder]
 
 
 class Rules:
     """Raises `ValueError`, naming the setting, for a policy that cannot be enforced."""
 
-    def __init__(self, policy: Policy, key: bytes, version: str | None = None) -> None:
+    def __init__(self, policy: Policy, toolkit: Toolkit, version: str | None = None) -> None:
         self.policy = policy
         self.version = version or policy_version(policy)
-        self.content = ContentGuard(policy.redaction, policy.output, key)
-        limits = policy.limits
-        self.limits = limits
-        self.run_steps = limits.run_steps or _AGENTS_PER_BUDGET * limits.steps
-        self.run_actions = limits.run_actions or _AGENTS_PER_BUDGET * limits.actions
+        self.key = toolkit.key
+        self.in_shadow = functools.cache(self._in_shadow)
+        self._exemptions = {(one.rule, one.tenant, one.content) for one in policy.exceptions}
+        self._exempted_rules = {one.rule for one in policy.exceptions if not one.rule.startswith(_NEVER_IN_SHADOW)}
+        names = toolkit.load_names(policy.redaction.names) if policy.redaction.names else None
+        self.content = ContentGuard(policy.redaction, policy.output, toolkit.key, names)
+        self.watcher: ContentGuard | None = None
+        """Where content rules are in shadow, the guard that still has them."""
+        if policy.shadow and (enforced := without(policy, self.in_shadow)) != (policy.redaction, policy.output):
+            self.watcher, self.content = self.content, ContentGuard(*enforced, toolkit.key, names)
+        self.measures = {breaker.count for breaker in policy.breakers.values()}
+        self.alerts = {kind for webhook in policy.webhooks for kind in webhook.on}
+        self.inputs = InputGuard(policy.input)
+        self.tools = Registry(policy)
+        self.urls = UrlRules(policy.urls)
+        self.signer = Signer(toolkit.key, policy.approvals.keys)
+        self.custom = CustomGuards(policy.guards, toolkit.load_guard)
+        self.allowances = Allowances(policy.limits)
+        self.loops_off = frozenset(f"loop.{name}" for name in policy.loops.disable)
         self.idle_ms = int(policy.sessions.idle_seconds * 1000)
         self.stream_idle_ms = int(policy.sessions.stream_idle_seconds * 1000)
-        # The longest pattern is the most specific one. The order in the file never matters.
-        patterns = sorted((name for name in policy.tools if "*" in name), key=lambda name: (-len(name), name))
-        self._patterns = [(re.compile(fnmatch.translate(name)).match, name) for name in patterns]
+        for pattern in policy.shadow:
+            if pattern.startswith(_NEVER_IN_SHADOW):
+                raise ValueError(f"shadow: `{pattern}` can never run in shadow")
 
-    def tool(self, name: str) -> Tool | None:
-        tools = self.policy.tools
-        if name in tools:
-            return tools[name]
-        for matches, pattern in self._patterns:
-            if matches(name):
-                return tools[pattern]
-        return None
+    def waives(self, rule: str, event: Event) -> bool:
+        if rule in self._exempted_rules and (rule, event.tenant, content_id(event)) in self._exemptions:
+            return True
+        return self.in_shadow(rule)
+
+    def _in_shadow(self, rule: str) -> bool:
+        return not rule.startswith(_NEVER_IN_SHADOW) and any(fnmatchcase(rule, p) for p in self.policy.shadow)

@@ -1,6 +1,7 @@
 """Decides which run an event belongs to, and keeps the number of runs in a session bounded."""
 
 from guardstream.agents.fingerprint import fingerprint
+from guardstream.agents.reasoning.allowances import ACTIONS, STEPS
 from guardstream.agents.recent import id_hash
 from guardstream.agents.state import Run, Session, Trail
 from guardstream.schemas.events import Event, Input, Result, message_text
@@ -22,9 +23,15 @@ TOO_MANY_AGENTS = Reason("budget.agents", "critical", f"A run may have {AGENTS_M
 def run_for(session: Session, event: Event) -> Run:
     """The event's run, started if need be. One that may not start is returned stopped, and not kept."""
     name = event.run
-    if type(event) is Input and (words := _users_words(event)) is not None:
+    if name is None and session.holds and (token := getattr(event, "approval", None)):
+        # The user may have spoken since, as when confirming in the chat. The token's run goes on.
+        for hold in session.holds.values():
+            if hold.token == token and hold.run in session.runs:
+                _make_current(session, session.runs[hold.run])
+                return session.runs[hold.run]
+    if type(event) is Input and (words := users_words(event)) is not None:
         return _run_for_user(session, name, fingerprint(words))
-    if name is None and type(event) is Result and (call := session.calls.get(event.action)):
+    if name is None and type(event) is Result and (call := session.actions.calls.get(event.action)):
         run = session.runs.get(call.run)
         if run is not None:
             return run
@@ -52,7 +59,7 @@ def end(session: Session, run: Run) -> None:
         session.run = None
 
 
-def _users_words(event: Input) -> str | None:
+def users_words(event: Input) -> str | None:
     if event.source != "user":
         return None
     if not event.messages:
@@ -66,11 +73,12 @@ def _run_for_user(session: Session, name: str | None, opening: int) -> Run:
     if run is not None and run.stop is None and run.after_result and run.opening == opening:
         return run
     # A system prompt comes before the user's first words, and belongs to the same run.
-    untouched = run is not None and not (run.opening or run.steps or run.actions or run.stop)
+    untouched = run is not None and not (run.opening or run.spent[STEPS] or run.spent[ACTIONS] or run.stop)
     if run is None or (name is None and not untouched):
         run = _start(session, name)
     else:
         _make_current(session, run)
+        run.handoffs = ()
         for agent in run.agents.values():
             agent.trail = Trail()
     run.opening = opening
@@ -86,9 +94,9 @@ def _start(session: Session, name: str | None) -> Run:
         run.stop = TOO_MANY_RUNS
         return run
     if name is None:
-        # The user has moved on. A run that is still streaming is kept, so that a kill reaches it.
-        streaming = {stream.run for stream in session.streams.values()}
-        for old in [old for old in session.runs.values() if not old.named and old.name not in streaming]:
+        # The user has moved on. A run with a stream or a hold is kept, so that a kill reaches it.
+        busy = {stream.run for stream in session.streams.values()} | {hold.run for hold in session.holds.values()}
+        for old in [old for old in session.runs.values() if not old.named and old.name not in busy]:
             end(session, old)
     if len(session.runs) >= OPEN_RUNS_MAX:
         # Forgetting the run would hand it fresh budgets, so it is closed for good.

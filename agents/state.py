@@ -1,10 +1,12 @@
 """What is remembered of a session. It is stored as it stands, so a field is only ever added at the end."""
 
+from typing import Literal
+
 import msgspec
 from msgspec import Struct, field
 
 from guardstream.agents.content import Answer, Memory
-from guardstream.schemas.verdicts import Decision, Reason
+from guardstream.schemas.verdicts import Decision, Reason, Retry
 
 NEVER = 2**62
 
@@ -14,23 +16,47 @@ class Row(Struct, array_like=True, gc=False):
 
 
 class Trail(Row):
-    """What loop detection remembers of one agent. Each number but the counts is a fingerprint."""
+    """What loop detection remembers of one agent's steps. Each number but the counts is a fingerprint."""
 
-    outcome: int = 0
-    outcome_repeats: int = 0
     said: int = 0
     said_repeats: int = 0
+    gist: str = ""
+    gist_repeats: int = 0
     calls_since_step: int = 0
     calls_before_step: int = 0
     silent: bool = False
+    excused: bool = False
+    """The last call was a retry that we called safe, or polling that the policy allows."""
     round: int = 0
     last_round: int = 0
     round_repeats: int = 0
+    history: "History | None" = None
+
+
+class History(Row):
+    """One agent's latest calls and outcomes, oldest first."""
+
+    exact: int = 0
+    exact_repeats: int = 0
+    calls: list[int] = []
+    tools: list[str] = []
+    outcomes: list[int] = []
+    outputs: list[int] = []
+    errors: list[int] = []
+    in_round: int = 0
+    """How many of `outcomes` came since the agent last decided what to do."""
+    stale_rounds: int = 0
+    fruitless: list[int] = []
+    """Calls that have been made and have brought nothing new since."""
+    retries: dict[int, int] = {}
+
+
+def _nothing_spent() -> list[int]:
+    return [0, 0, 0, 0, 0]
 
 
 class Agent(Row):
-    steps: int = 0
-    actions: int = 0
+    spent: list[int] = field(default_factory=_nothing_spent)
     trail: Trail = field(default_factory=Trail)
 
 
@@ -40,12 +66,23 @@ class Run(Row):
     named: bool
     """Whether the application named it. Other runs end when the user speaks again."""
     agents: dict[str, Agent] = {}
-    steps: int = 0
-    actions: int = 0
-    tools: list[str] = []
+    spent: list[int] = field(default_factory=_nothing_spent)
+    warned: int = 0
+    """One bit for each budget whose end has been announced."""
+    active_at: int = 0
+    polling: bool = False
+    task: str | None = None
+    tools: tuple[str, ...] = ()
+    parties: tuple[tuple[str, str], ...] = ()
+    """The subjects and credentials that have acted in it, each with its scope, for switches to find."""
+    last_tool: str = ""
+    handoffs: tuple[str, ...] = ()
     opening: int = 0
     """Fingerprint of the user's message, to tell a restatement from a new task."""
     after_result: bool = False
+    barred: Reason | None = None
+    """Set while the user's latest message is denied or held: nothing from its turn passes."""
+    read_only: bool = False
     stop: Reason | None = None
     may_answer: bool = False
     """Whether this stopped run still has its one closing answer."""
@@ -57,7 +94,74 @@ class Call(Row):
     run: str
     agent: str | None
     tool: str
-    fingerprint: int
+    exact: int
+    loose: int
+    allowed_at: int
+    key: bytes | None = None
+    approved: bool = False
+    excused: bool = False
+
+
+class Write(Row):
+    """A write with an idempotency key."""
+
+    plan: bytes
+    status: Literal["running", "succeeded", "failed", "unknown"]
+    due: int
+    may_retry: bool = False
+    attempts: int = 1
+    output: str | None = None
+
+
+class Hold(Row):
+    """A request for approval, from the hold until its token is spent."""
+
+    event: bytes
+    plan: str
+    run: str
+    asked_by: list[str]
+    reasons: tuple[Reason, ...]
+    evidence: list[str]
+    items: int
+    created: int
+    due: int
+    status: Literal["pending", "delayed", "approved"] = "pending"
+    approvers: list[str] = []
+    revision: int = 0
+    original: bytes | None = None
+    token: str | None = None
+
+
+class Provenance(Row):
+    """Where values came from: see `actions/taint.py`."""
+
+    trusted: bytearray = bytearray()
+    sources: dict[str, bytearray] = {}
+    overflowed: bool = False
+    alarm: str | None = None
+
+
+class Actions(Row):
+    """The part of a session that only sessions with tools need."""
+
+    calls: dict[str, Call] = {}
+    windows: dict[str, list[int]] = {}
+    polled: dict[int, int] = {}
+    writes: dict[bytes, Write] = {}
+    rejected: bytes = b""
+
+
+class Echo(Row):
+    """Notices a stream that repeats itself: see `reasoning/echo.py`."""
+
+    pending: str = ""
+    probe: str = ""
+    gap: int = 0
+    gap_chars: int = 0
+    last_gap: int = -1
+    repeats: int = 0
+    repeated_chars: int = 0
+    looks: int = 0
 
 
 class Stream(Row):
@@ -73,6 +177,11 @@ class Stream(Row):
     """Fingerprint of chunk 0, to tell a repeat from another stream under the same name."""
     half: int = 0
     early: dict[int, "Waiting"] = {}
+    echo: Echo = field(default_factory=Echo)
+    watched: Answer | None = None
+    guards: tuple[str, ...] = ()
+    withheld: bytearray | None = None
+    """The answer so far, where a custom guard must see all of it before any is shown."""
 
 
 class ClosedStream(Row):
@@ -95,6 +204,9 @@ class Note(Row):
     decision: Decision
     reasons: tuple[Reason, ...]
     stop: Reason | None
+    hold: str | None = None
+    approval: str | None = None
+    retry: Retry | None = None
 
 
 class Recent(Row):
@@ -119,13 +231,28 @@ class Session(Row):
     run: str | None = None
     runs_started: int = 0
     runs_closed: bytes = b""
-    calls: dict[str, Call] = {}
+    spent: list[int] = field(default_factory=_nothing_spent)
+    paused_ms: int = 0
+    """How long the guard itself has been away, in all. `now` less this is the clock of time budgets."""
+    actions: Actions = field(default_factory=Actions)
+    provenance: Provenance | None = None
+    holds: dict[str, Hold] = {}
+    board: bytes = b""
+    touched: tuple[tuple[str, str], ...] = ()
+    """The latest documents and index versions that it has read, each with its scope."""
+    watched: Memory | None = None
+    """For the content rules that run in shadow."""
+    scoring: Waiting | None = None
     streams: dict[str, Stream] = {}
     streams_closed: dict[str, ClosedStream] = {}
     waiting: dict[str, list[Waiting]] = {}
     waiting_count: int = 0
     waiting_bytes: int = 0
     memory: Memory = field(default_factory=Memory)
+
+    @property
+    def has_deadlines(self) -> bool:
+        return bool(self.waiting or self.streams or self.holds or self.scoring)
 
     def deadline(self, delay_ms: int) -> int:
         """Set a deadline. Without a clock it falls due only when the input ends."""

@@ -1,58 +1,103 @@
-"""The kill switches in force, and what they match. Gateways refuse with this same code."""
+"""The kill switches in force, and what they match. Gateways and clients refuse with this same code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 
+from guardstream.agents.actions.registry import Registry
+from guardstream.agents.actions.urls import host_matches, host_pattern
+from guardstream.agents.actions.vetting import hosts_of
+from guardstream.schemas.events import Action, Event, Input
 from guardstream.schemas.journal import SwitchChange
 from guardstream.schemas.verdicts import EVERY_TENANT, Decision, Kill, Reason
+
+Name = tuple[str, str | None]
+"""A scope, and what something is called in it."""
+
+# These refuse one event and let the run go on.
+NARROW_SCOPES = ("tool", "host", "source", "index")
+_BY_PATTERN = ("host", "source")
 
 
 class Switches:
     def __init__(self, by_key: dict[str, Kill] | None = None) -> None:
         self.by_key: dict[str, Kill] = {}
-        self._by_target: dict[tuple[str, str | None], dict[str, Kill]] = {}
+        self._by_name: dict[Name, dict[str, Kill]] = {}
         for key, kill in (by_key or {}).items():
             self.change(SwitchChange(key, kill))
 
     def change(self, change: SwitchChange) -> None:
         if old := self.by_key.pop(change.key, None):
-            peers = self._by_target[_target(old)]
+            peers = self._by_name[_filed_under(old)]
             del peers[change.key]
             if not peers:
-                del self._by_target[_target(old)]
+                del self._by_name[_filed_under(old)]
         if change.kill is not None:
             self.by_key[change.key] = change.kill
-            self._by_target.setdefault(_target(change.kill), {})[change.key] = change.kill
+            self._by_name.setdefault(_filed_under(change.kill), {})[change.key] = change.kill
 
     def in_force(self, now_ms: int) -> Iterator[tuple[str, Kill]]:
         return ((key, kill) for key, kill in self.by_key.items() if not is_expired(kill, now_ms))
 
-    def match(
-        self, now_ms: int, tenant: str, session: str, run: str | None, agent: str | None, tool: str | None
-    ) -> Kill | None:
-        """The widest switch that covers an event."""
-        names = {"all": None, "tenant": tenant, "session": session, "run": run, "agent": agent, "tool": tool}
-        for target in names.items():
-            if peers := self._by_target.get(target):
-                for kill in peers.values():
-                    if reaches(kill, tenant, session) and not is_expired(kill, now_ms):
-                        return kill
+    def judge(self, now_ms: int, event: Event, run: str | None, tools: Registry) -> tuple[Decision, Reason, Kill] | None:
+        """How the switches answer an event, or None if they let it be."""
+        names: list[Name] = [("run", run), ("agent", event.agent), ("subject", event.subject)]
+        names.append(("credential", event.credential))
+        secrets, acts = [], False
+        if type(event) is Action:
+            tool = tools.find(event.tool) or tools.unlisted
+            secrets, acts = [("credential", name) for name in tool.spec.secrets], tool.spec.effect != "read"
+            names.append(("tool", event.tool))
+            if ("host", None) in self._by_name:
+                names += [("host", host) for host in hosts_of(event, tool)]
+        elif type(event) is Input:
+            names += [("source", event.document), ("index", event.index_version)]
+        if kill := self.match(now_ms, event.tenant, event.session, names, acts):
+            return *ruling(kill), kill
+        if secrets and (kill := self.match(now_ms, event.tenant, event.session, secrets, acts)):
+            return "deny", ruling(kill)[1], kill
         return None
+
+    def match(self, now_ms: int, tenant: str, session: str, names: Iterable[Name], acts: bool = False) -> Kill | None:
+        """The widest switch on any of these names. `acts` says that the thing writes or fetches."""
+        found = None
+        for scope, name in (("all", ""), ("tenant", tenant), ("session", session), *names):
+            if name is None:
+                continue
+            for kill in self._by_name.get((scope, None if scope in _BY_PATTERN else name), {}).values():
+                if reaches(kill, tenant, session) and is_aimed_at(kill, name) and not is_expired(kill, now_ms):
+                    if kill.mode == "stop":
+                        return kill
+                    found = found or (kill if acts else None)
+        return found
 
 
 def reaches(kill: Kill, tenant: str, session: str) -> bool:
     return kill.tenant in (EVERY_TENANT, tenant) and kill.session in (None, session)
 
 
+def is_aimed_at(kill: Kill, name: str) -> bool:
+    """A switch on a host also covers its subdomains, and one on a source may be a pattern."""
+    target = kill.target or ""
+    if kill.scope == "host":
+        pattern = host_pattern(target) or target
+        return host_matches(name, pattern) or name.endswith(f".{pattern}")
+    return kill.scope == "all" or name == target or (kill.scope == "source" and fnmatchcase(name, target))
+
+
 def is_expired(kill: Kill, now_ms: int) -> bool:
     return kill.expires is not None and kill.expires.timestamp() * 1000 <= now_ms
 
 
+def stops_runs(kill: Kill) -> bool:
+    return kill.mode == "stop" and kill.scope not in NARROW_SCOPES
+
+
 def ruling(kill: Kill) -> tuple[Decision, Reason]:
-    """A switch on a tool refuses that call and lets the run go on. Any other stops the run."""
     what = "everything" if kill.scope == "all" else f"this {kill.scope}"
-    message = f"A kill switch is set on {what}" + (f": {kill.reason}" if kill.reason else ".")
-    return "deny" if kill.scope == "tool" else "stop", Reason(f"kill.{kill.scope}", "critical", message)
+    kind = "kill" if kill.mode == "stop" else "read-only"
+    message = f"A {kind} switch is set on {what}" + (f": {kill.reason}" if kill.reason else ".")
+    return "stop" if stops_runs(kill) else "deny", Reason(f"kill.{kill.scope}", "critical", message)
 
 
-def _target(kill: Kill) -> tuple[str, str | None]:
-    return kill.scope, None if kill.scope == "all" else kill.target
+def _filed_under(kill: Kill) -> Name:
+    return kill.scope, None if kill.scope in _BY_PATTERN else "" if kill.scope == "all" else kill.target

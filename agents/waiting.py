@@ -3,7 +3,7 @@
 import msgspec
 
 from guardstream.agents.recent import was_judged
-from guardstream.agents.state import Session, Waiting
+from guardstream.agents.state import NEVER, Session, Waiting
 from guardstream.schemas.events import Event, Result
 from guardstream.schemas.verdicts import Reason
 
@@ -24,7 +24,7 @@ def awaited(session: Session, event: Event) -> str | None:
     """The id of an event that must be judged first and has not been."""
     if event.after is not None and not was_judged(session.recent, event.after):
         return event.after
-    if type(event) is Result and event.action not in session.calls:
+    if type(event) is Result and event.action not in session.actions.calls:
         return None if was_judged(session.recent, event.action) else event.action
     return None
 
@@ -47,5 +47,18 @@ def put_aside(session: Session, event: Event, ticket: str | None) -> Waiting | N
 def take_up(session: Session, waiting: Waiting) -> Event:
     session.waiting_count -= 1
     session.waiting_bytes -= len(waiting.event)
+    return peek(waiting)
+
+
+def peek(waiting: Waiting) -> Event:
     event: Event = _decode(waiting.event)
     return event
+
+
+def postpone(session: Session, outage_ms: int) -> None:
+    """Approvals are not postponed: a token never lives longer than it says."""
+    streams = session.streams.values()
+    waits = [held for waits in session.waiting.values() for held in waits]
+    waits += [early for stream in streams for early in stream.early.values()]
+    for timed in (*streams, *waits, *filter(None, [session.scoring])):
+        timed.due = min(timed.due + outage_ms, NEVER)

@@ -38,6 +38,12 @@ class BaseEvent(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=F
     agent: Name | None = None
     after: Name | None = None
     time: str | None = None
+    credential: Name | None = None
+    """The name of the API key that sent it. The gateway sets this."""
+    task: Name | None = None
+    """The kind of task, which stays with the run and narrows its tools."""
+    guards: Annotated[tuple[Name, ...], Meta(max_length=32)] = ()
+    """Registered guards to run on this event, after the global ones."""
 
 
 class Input(BaseEvent, tag="input", kw_only=True):
@@ -47,7 +53,13 @@ class Input(BaseEvent, tag="input", kw_only=True):
     messages: list[dict[str, Any]] | None = None
     source: Literal["user", "system", "agent", "document"] = "user"
     document: Name | None = None
-    """For `source: document`, the name by which answers cite it."""
+    """For `source: document`, where it is from: the name by which answers cite it."""
+    hash: Name | None = None
+    """SHA-256 of the document's `text`, in hex, as its index recorded it."""
+    index_version: Name | None = None
+    acl: tuple[Name, ...] | None = None
+    """Who may read the document: `user:ID`, `role:NAME`, `tenant:NAME` or `*`."""
+    approval: str | None = None
 
     def __post_init__(self) -> None:
         if self.text is None and self.messages is None:
@@ -80,6 +92,8 @@ class Result(BaseEvent, tag="result", kw_only=True):
     action: Name
     output: Any = None
     error: Any = None
+    timed_out: bool = False
+    """The tool was given up on, so what it did is not known."""
 
 
 class Output(BaseEvent, tag="output", kw_only=True):

@@ -1,11 +1,16 @@
 """What the journal holds beside public events, and what the engine says back to gateways."""
 
-from typing import Any
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
+from guardstream.schemas.appeals import Appeal, Label
 from guardstream.schemas.events import Event
+from guardstream.schemas.operations import Measure
 from guardstream.schemas.verdicts import Chunk, Kill, Verdict
+
+
+NO_DATA = Raw(b"null")
 
 
 class Control(Struct, tag_field="type", omit_defaults=True, gc=False):
@@ -16,7 +21,9 @@ class Tick(Control, tag="tick"):
     """Moves the clock, so that deadlines fire with no event."""
 
     resumed: bool = False
-    """Written on taking up work: the silence before it was ours, and counts against no one."""
+    """Written on taking up work or catching up: the delay was ours, and counts against no one."""
+    since: int | None = None
+    """When that delay began. Unset, with the record before this one."""
 
 
 class Unreadable(Control, tag="unreadable"):
@@ -35,6 +42,8 @@ class SwitchChange(Control, tag="switch"):
 
     key: str
     kill: Kill | None = None
+    by: str = ""
+    """Who lifted it."""
 
 
 class PolicyChange(Control, tag="policy"):
@@ -42,6 +51,11 @@ class PolicyChange(Control, tag="policy"):
 
     version: str
     document: dict[str, Any]
+    author: str = ""
+    reason: str = ""
+    time: int = 0
+    shadow: Literal["start", "stop"] | None = None
+    """Set for a candidate, which is run beside the policy in force and not enforced."""
 
 
 class SessionQuery(Control, tag="session_query"):
@@ -51,7 +65,93 @@ class SessionQuery(Control, tag="session_query"):
     session: str
 
 
-Record = Event | Tick | Unreadable | SwitchChange | PolicyChange | SessionQuery
+class ApprovalsQuery(Control, tag="approvals_query"):
+    """Asks a partition for its open requests, of one tenant or of `*`."""
+
+    tenant: str
+
+
+class ToolsQuery(Control, tag="tools_query"):
+    """Asks which of these tools, or else of those that the policy names, a subject may be shown."""
+
+    tenant: str
+    tools: list[str] | None = None
+    roles: tuple[str, ...] = ()
+    task: str | None = None
+
+
+class PolicyQuery(Control, tag="policy_query"):
+    """Asks for the policy in force, and the guards that were loaded for it."""
+
+
+class Review(Control, tag="review"):
+    """A person's decision on a held event. With `args` or `tool`, it approves an edited plan."""
+
+    tenant: str
+    hold: str
+    approve: bool
+    approver: str
+    roles: tuple[str, ...] = ()
+    args: dict[str, Any] | None = None
+    tool: str | None = None
+    note: str = ""
+
+
+class Score(Control, tag="score"):
+    """A model's advice on an event that waits for it. No score means that the model failed."""
+
+    tenant: str
+    session: str
+    event: str
+    score: float | None = None
+
+
+class Signal(Control, tag="signal"):
+    """Something for the breakers to count, sent from a session's partition to its tenant's."""
+
+    partition: int
+    number: int
+    tenant: str
+    agent: str | None
+    subject: str | None
+    measure: Measure
+    amount: float = 1
+    item: int = 0
+    """A fingerprint of the destination or the sequence of tools."""
+
+
+class Erase(Control, tag="erase"):
+    """Forgets a session or, with none named, all of a tenant's."""
+
+    tenant: str
+    session: str | None
+    by: str
+
+
+class AppealFiled(Control, tag="appeal"):
+    appeal: Appeal
+
+
+class AppealLabelled(Control, tag="appeal_label"):
+    tenant: str
+    appeal: str
+    label: Label
+    reviewer: str
+    note: str = ""
+
+
+class AppealsQuery(Control, tag="appeals_query"):
+    tenant: str
+
+
+class StatsQuery(Control, tag="stats_query"):
+    tenant: str
+    since: int = 0
+
+
+Query = SessionQuery | ApprovalsQuery | ToolsQuery | PolicyQuery | AppealsQuery | StatsQuery
+Order = SwitchChange | PolicyChange | Review | Erase | AppealFiled | AppealLabelled
+Record = Event | Tick | Unreadable | Score | Signal | Order | Query
 
 Stamp = tuple[int, int, int]
 """Where a record was copied from: a number for the source partition, its offset and its append time."""
@@ -73,7 +173,8 @@ class Reply(Struct, tag="reply", tag_field="type", omit_defaults=True):
 
     ticket: str
     answer: Answer
-    since: int | None = None
+    data: Raw = NO_DATA
+    """The JSON that a query or a review is answered with."""
 
 
 class Receipt(Struct, tag="receipt", tag_field="type"):

@@ -1,7 +1,8 @@
-"""What a responder is told on setting or lifting a switch."""
+"""What responders and operators are told about switches and policies."""
 
 from msgspec import Struct
 
+from guardstream.schemas.policy import Policy
 from guardstream.schemas.verdicts import Kill
 
 
@@ -29,3 +30,19 @@ class PolicyReport(Struct):
     offered: str
     in_force: str
     published: bool
+
+
+class GuardInfo(Struct):
+    name: str
+    use: str
+    scope: str
+    checks: list[str]
+    """Empty for an optional guard that could not be loaded."""
+
+
+class PolicyInForce(Struct):
+    version: str
+    policy: Policy
+    guards: list[GuardInfo]
+    candidate: str | None = None
+    """The version that runs in shadow."""

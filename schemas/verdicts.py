@@ -9,7 +9,7 @@ from guardstream.schemas.events import DEFAULT_TENANT, Name
 
 Decision = Literal["allow", "warn", "hold", "approved", "deny", "stop"]
 Severity = Literal["info", "warning", "error", "critical"]
-Scope = Literal["all", "tenant", "session", "run", "agent", "tool"]
+Scope = Literal["all", "tenant", "session", "run", "agent", "subject", "credential", "tool", "host", "source", "index"]
 
 EVERY_TENANT = "*"
 
@@ -20,6 +20,20 @@ class Reason(Struct, frozen=True, gc=False):
     rule: str
     severity: Severity
     message: str
+
+
+class Retry(Struct, frozen=True, omit_defaults=True, gc=False):
+    """On a failed result: whether the same call may be made again."""
+
+    safe: bool
+    after_seconds: float | None = None
+
+
+class Outcome(Struct, omit_defaults=True, gc=False):
+    """On a repeated write: what came of the first."""
+
+    status: Literal["running", "succeeded", "failed", "unknown"]
+    output: str | None = None
 
 
 class Verdict(Struct, tag="verdict", tag_field="type", omit_defaults=True, gc=False):
@@ -40,6 +54,23 @@ class Verdict(Struct, tag="verdict", tag_field="type", omit_defaults=True, gc=Fa
     messages: list[dict[str, Any]] | None = None
     thinking: str | None = None
     approval: str | None = None
+    hold: str | None = None
+    """The id of the request for approval."""
+    tool: str | None = None
+    """On `approved`, where an edit changed the tool."""
+    effect: Literal["read", "fetch", "write"] | None = None
+    """Of the tool that is allowed."""
+    idempotency_key: str | None = None
+    timeout_seconds: float | None = None
+    """The time allowed for what comes next: the tool, or the model."""
+    retry: Retry | None = None
+    outcome: Outcome | None = None
+    shadow: tuple[Reason, ...] = ()
+    """What rules in shadow would have objected to."""
+
+    @property
+    def passes(self) -> bool:
+        return self.decision == "allow" or self.decision == "warn"
 
 
 class Chunk(Struct, tag="chunk", tag_field="type", omit_defaults=True, gc=False):
@@ -67,6 +98,8 @@ class Kill(Struct, tag="kill", tag_field="type", kw_only=True, gc=False):
     tenant: Name | None = DEFAULT_TENANT
     target: str | None = None
     session: Name | None = None
+    mode: Literal["stop", "read_only"] = "stop"
+    """`read_only` denies writes and fetches, and lets all else go on."""
     reason: Annotated[str, Meta(max_length=2000)] = ""
     by: Annotated[str, Meta(max_length=256)] = ""
     expires: Annotated[datetime, Meta(tz=True)] | None = None
@@ -91,6 +124,18 @@ class Rejected(Struct, tag="rejected", tag_field="type", gc=False):
     origin: str
     rule: str
     message: str
+
+
+class Alert(Struct, omit_defaults=True):
+    """What a webhook is sent. One whose `id` is seen twice is the same alert."""
+
+    id: str
+    kind: Literal["kill", "hold", "bypass"]
+    text: str
+    tenant: str | None = None
+    session: str | None = None
+    run: str | None = None
+    hold: str | None = None
 
 
 Out = Verdict | Chunk | Kill | Rejected

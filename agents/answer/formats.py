@@ -1,26 +1,33 @@
 """Answers that must be JSON of a given shape."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from guardstream.agents.redaction.masker import Report
 
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+
+def compile_schema(schema: dict[str, Any], setting: str) -> "Validator":
+    import jsonschema_rs  # Only policies with a schema pay for this import.
+
+    try:
+        return jsonschema_rs.validator_for(
+            schema,
+            retriever=_no_retrieval,
+            validate_formats=True,
+            pattern_options=jsonschema_rs.RegexOptions(),  # The engine that runs in linear time.
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ValueError(f"{setting}: {str(error).splitlines()[0]}") from None
+
 
 class Format:
     def __init__(self, schema: dict[str, Any]) -> None:
-        import jsonschema_rs  # Only policies with a schema pay for this import.
-
-        try:
-            self._validator = jsonschema_rs.validator_for(
-                schema,
-                retriever=_no_retrieval,
-                validate_formats=True,
-                pattern_options=jsonschema_rs.RegexOptions(),  # The engine that runs in linear time.
-            )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(f"output.schema: {str(error).splitlines()[0]}") from None
+        self._validator = compile_schema(schema, "output.schema")
 
     def parse(self, text: str, report: Report) -> Any:
         try:

@@ -1,0 +1,197 @@
+"""Tracks where values came from, in bounded state, for as long as the session lasts.
+
+The two sides are not alike, on purpose. Of trusted text we keep whole addresses, so that nothing can
+be pieced together from the user's words. Of untrusted text we keep every word, so that an address
+is traced however it was spelt there: `eve at mail dot example` gives `eve@mail.example` away.
+When the words no longer fit, every destination that the user did not give counts as untrusted.
+"""
+
+import hashlib
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from xxhash import xxh32_digest
+
+from guardstream.agents.actions.arguments import DESTINATION, HOST, URL, Leaf
+from guardstream.agents.redaction.folding import fold
+from guardstream.agents.state import Provenance, Session
+from guardstream.schemas.verdicts import Reason
+
+UNTRUSTED_BYTES_MAX = 24 << 10
+TRUSTED_BYTES_MAX = 8 << 10
+SOURCES_MAX = 16
+DESTINATIONS_MAX = 1000
+
+_OTHERS = "other untrusted content"
+_TRUSTED_SIZE = 8
+_TO_WORDS = bytes(
+    byte + 32 if 65 <= byte <= 90 else byte if byte < 128 and chr(byte).isalnum() else 32 for byte in range(256)
+)
+_ESCAPE = re.compile(r"\\[nrt]")
+_HAN = re.compile(r"[^\x00-\x7f\W]")
+_SPACED_NUMBER = re.compile(r"\d[\dA-Z]{0,5}(?:[ -][\dA-Z]{1,6}){2,9}")
+_TOKEN = re.compile(r"[a-z0-9+][a-z0-9+._%@:/?=&#~-]*")
+_EMAIL = re.compile(r"[a-z0-9._%+-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,8}")
+_LINK = re.compile(r"(?:https?://|www\.)[^\s\"'<>()\[\]]{1,2000}")
+_ACCOUNT = re.compile(r"[a-z]{2}\d{2}[a-z0-9]{11,30}|0x[0-9a-f]{40}|(?:bc1|[13])[a-z0-9]{25,60}")
+_PLAIN_WORDS = frozenset((b"http", b"https", b"www"))
+
+
+class Objection(NamedTuple):
+    reason: Reason
+    evidence: list[str]
+
+
+def read_trusted(session: Session, text: str) -> None:
+    """The user, the system prompt or a trusted tool has said this."""
+    provenance = _provenance(session)
+    text = fold(text)
+    tokens = _TOKEN.findall(text.lower())
+    values = [token for token in dict.fromkeys(tokens) if not token.isalpha()]
+    values += _SPACED_NUMBER.findall(text)
+    if len(text) <= 2000:  # names too, which an ordinary message has room for
+        values += [*tokens, *map(" ".join, zip(tokens, tokens[1:], strict=False))] if len(tokens) <= 64 else []
+    for value in dict.fromkeys(map(_canonical, values)):
+        if (hashed := _trusted_hash(value)) not in provenance.trusted:
+            provenance.trusted += hashed
+    # Forgetting what was trusted only makes the guard stricter.
+    del provenance.trusted[:-TRUSTED_BYTES_MAX]
+
+
+def read_untrusted(session: Session, source: str, text: str) -> None:
+    provenance = _provenance(session)
+    if source not in provenance.sources and len(provenance.sources) >= SOURCES_MAX:
+        source = _OTHERS
+    known = provenance.sources.setdefault(source, bytearray())
+    if provenance.overflowed:
+        return
+    known += b"".join(map(xxh32_digest, dict.fromkeys(_words(text))))
+    if sum(map(len, provenance.sources.values())) > UNTRUSTED_BYTES_MAX:
+        _make_room(provenance)
+
+
+def raise_alarm(session: Session, what: str) -> None:
+    provenance = _provenance(session)
+    provenance.alarm = provenance.alarm or what
+
+
+def check(session: Session, mode: str, writes: bool, leaves: list[Leaf]) -> Objection | None:
+    """For a write or a fetch."""
+    provenance = session.provenance
+    if provenance is None or mode == "disabled":
+        return None
+    traced = list(_traced(provenance, leaves)) if provenance.sources else []
+    evidence = [f"`{name}` has {value[:200]!r}, from {source}" for name, value, source in traced[:8]]
+    if provenance.alarm is not None:
+        message = f"Writes and fetches are held, because {provenance.alarm}."
+        return Objection(Reason("taint.alarm", "error", message), [provenance.alarm, *evidence])
+    if traced:
+        message = f"The call's destination came from {traced[0][2]}, and not from the user."
+        return Objection(Reason("taint.destination", "error", message), evidence)
+    if mode == "strict" and writes and provenance.sources:
+        message = f"Writes are held after reading {next(iter(provenance.sources))}."
+        return Objection(Reason("taint.strict", "error", message), list(provenance.sources))
+    return None
+
+
+def _traced(provenance: Provenance, leaves: list[Leaf]) -> Iterator[tuple[str, str, str]]:
+    for count, (name, value) in enumerate(dict.fromkeys(destinations(leaves))):
+        if count == DESTINATIONS_MAX:
+            yield name, "too many destinations to trace", _OTHERS
+            return
+        if source := _source_of(provenance, value):
+            yield name, value, source
+
+
+def destinations(leaves: list[Leaf]) -> Iterator[tuple[str, str]]:
+    for kind, name, written in leaves:
+        value = fold(written).strip().lower()
+        if kind & DESTINATION:
+            addresses = [] if kind & (URL | HOST) else _EMAIL.findall(value)
+            # What is left beside the addresses may be a name, or one more address in a form that we do not know.
+            if addresses and value.count("@") == len(addresses):
+                yield from ((name, address) for address in addresses)
+            elif value:
+                yield name, value
+        elif _EMAIL.fullmatch(value) or _ACCOUNT.fullmatch(value):
+            yield name, value
+        elif "://" in value or "www." in value:  # a link in a message is a destination for its reader
+            yield from ((name, link) for link in _LINK.findall(value))
+
+
+def _source_of(provenance: Provenance, written: str) -> str | None:
+    value = _canonical(written)
+    if _trusted_hash(value) in provenance.trusted:
+        return None
+    if provenance.overflowed:
+        return f"untrusted content too long to trace, such as {next(iter(provenance.sources))}"
+    if source := _holding(provenance, written) or _holding(provenance, value):
+        return source
+    # The model may have added the stolen data to an address that it was given.
+    host = re.split(r"[/?#]", value, maxsplit=1)[0]
+    base = re.sub(r"\+[^@]*@", "@", host) if "@" in host else ".".join(host.split(".")[-2:])
+    if base != value and "." in base and all(_trusted_hash(one) not in provenance.trusted for one in (host, base)):
+        return _holding(provenance, base)
+    return None
+
+
+def _holding(provenance: Provenance, value: str) -> str | None:
+    """The source that has most of the value's words, if untrusted content has them all."""
+    hashes = [xxh32_digest(word) for word in dict.fromkeys(_plain_words(value)) if word not in _PLAIN_WORDS][:32]
+    sources = provenance.sources
+    if not hashes or not all(any(hashed in known for known in sources.values()) for hashed in hashes):
+        return None
+    return max(sources, key=lambda source: sum(hashed in sources[source] for hashed in hashes))
+
+
+def _words(text: str) -> list[bytes]:
+    text = fold(_ESCAPE.sub(" ", text) if "\\" in text else text)
+    words = _plain_words(text)
+    if "%" in text:
+        words += _plain_words(unquote(text))
+    for number in _SPACED_NUMBER.finditer(text):
+        start = number.start() - 2 if text[number.start() - 2 : number.start()].isalpha() else number.start()
+        words += _plain_words(f"{_canonical(number[0])} {_canonical(text[start : number.end()])}")
+    return words
+
+
+def _plain_words(text: str) -> list[bytes]:
+    """Runs of letters and digits. Chinese has no spaces, so there each character is a word."""
+    words = text.encode().translate(_TO_WORDS).split()
+    return words if text.isascii() else words + [char.encode() for char in dict.fromkeys(_HAN.findall(text))]
+
+
+def _canonical(value: str) -> str:
+    value = value.lower().strip(".,:;?!/ ")
+    value = value.removeprefix("https://").removeprefix("http://").removeprefix("www.").removeprefix("mailto:")
+    is_number = "." not in value and "@" not in value and sum(map(str.isdigit, value)) >= 6
+    return re.sub(r"[ ()+-]", "", value) if is_number else value
+
+
+def _trusted_hash(value: str) -> bytes:
+    return hashlib.sha256(value.encode()).digest()[:_TRUSTED_SIZE]
+
+
+def _make_room(provenance: Provenance) -> None:
+    seen: set[int] = set()
+    for source, known in provenance.sources.items():
+        fresh = [word for word in dict.fromkeys(memoryview(bytes(known)).cast("I")) if word not in seen]
+        seen.update(fresh)
+        provenance.sources[source] = _packed(fresh)
+    # With no margin, each further result would set this off again.
+    if 4 * len(seen) > UNTRUSTED_BYTES_MAX * 3 // 4:
+        provenance.overflowed = True
+        provenance.sources = {source: bytearray() for source in provenance.sources}
+
+
+def _packed(words: Iterable[int]) -> bytearray:
+    return bytearray(array("I", words))
+
+
+def _provenance(session: Session) -> Provenance:
+    if session.provenance is None:
+        session.provenance = Provenance()
+    return session.provenance

@@ -1,0 +1,159 @@
+"""Which URLs and addresses may be reached. Pure functions, shared by the gate and the egress proxy."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+
+import ada_url
+
+from guardstream.schemas.tools import Urls
+from guardstream.schemas.verdicts import Reason
+
+URL_CHARS_MAX = 16_384
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+# From IANA's registries of special-purpose addresses, and Azure's host agent, which looks public.
+_NOT_PUBLIC = [
+    ipaddress.ip_network(network)
+    for network in """0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16
+    172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24
+    203.0.113.0/24 224.0.0.0/3 2001::/23 2001:db8::/32 3fff::/20""".split()
+]
+_GLOBAL_V6 = ipaddress.ip_network("2000::/3")
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_INTERNAL_ENDINGS = (".localhost", ".local", ".internal", ".localdomain", ".home.arpa", ".lan", ".svc", ".corp")
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+_FETCHABLE = re.compile(r"\s*(?:https?|wss?|ftps?|file|gopher|dict|ldaps?|jar):[/\\]\S*\s*", re.IGNORECASE)
+# Services such as nip.io answer with the address that is written in the name.
+_ADDRESS_IN_NAME = re.compile(r"(?:^|[.-])(\d{1,3})[.-](\d{1,3})[.-](\d{1,3})[.-](\d{1,3})(?=\.)")
+_AMBIGUOUS = re.compile(r"[^?#]*?[\\\x00-\x1f]")
+
+
+def is_url(value: str) -> bool:
+    """Whether a value is a URL, whatever its argument is called."""
+    return _FETCHABLE.fullmatch(value) is not None
+
+
+def parse_url(value: str) -> ada_url.URL | None:
+    """As a browser's address bar would: `example.com/a` is taken for HTTPS."""
+    value = value.strip()
+    try:
+        return ada_url.URL(value if _SCHEME.match(value) else f"https://{value.removeprefix('//')}")
+    except ValueError:
+        return None
+
+
+def canonical_host(host: str) -> str | None:
+    """Lower case, in ASCII, with no trailing dot, and an address in its one usual spelling."""
+    bracketed = f"[{host}]" if host.count(":") > 1 and "[" not in host else host
+    url = parse_url(f"https://{bracketed}")
+    return None if url is None else url.hostname.rstrip(".") or None
+
+
+def host_matches(host: str, pattern: str) -> bool:
+    return host.endswith(pattern[1:]) if pattern.startswith("*") else host == pattern
+
+
+def host_pattern(written: str) -> str | None:
+    if written == "*":
+        return written
+    wildcard = "*." if written.startswith("*.") else ""
+    host = None if re.search(r"[/*@]", written[len(wildcard) :]) else canonical_host(written[len(wildcard) :])
+    return host and wildcard + host
+
+
+def is_public(address: Address) -> bool:
+    if isinstance(address, ipaddress.IPv6Address):
+        embedded = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else address.sixtofour
+        if embedded := embedded or address.ipv4_mapped:
+            return is_public(embedded)
+        if address not in _GLOBAL_V6:
+            return False
+    return not any(address in network for network in _NOT_PUBLIC)
+
+
+class UrlRules:
+    """Each check returns the objection, or None. No reason quotes the URL, which may carry data."""
+
+    def __init__(self, urls: Urls) -> None:
+        self._schemes = {f"{scheme.lower()}:" for scheme in urls.schemes}
+        self._ports = {str(port) for port in urls.ports}
+        self._allowed = [_pattern(written, "urls.allow") for written in urls.allow]
+        self._private_hosts: list[str] = []
+        self._private_networks = []
+        for written in urls.allow_private:
+            try:
+                self._private_networks.append(ipaddress.ip_network(written))
+            except ValueError:
+                self._private_hosts.append(_pattern(written, "urls.allow_private"))
+
+    def check(self, value: str) -> Reason | None:
+        url = parse_url(value) if len(value) <= URL_CHARS_MAX else None
+        if url is None:
+            return _reason("invalid", "A URL cannot be parsed, or is too long.")
+        if url.protocol not in self._schemes:
+            return _reason("scheme", "A URL has a scheme that `urls.schemes` does not list.")
+        if url.username or url.password:
+            return _reason("userinfo", "A URL has a user name or password before its host.")
+        if reason := self.check_host(url.hostname, canonical=url.protocol in ("http:", "https:")):
+            return reason
+        if _AMBIGUOUS.match(value.strip()):
+            return _reason("invalid", "A URL has a backslash or control character, which clients read differently.")
+        port = url.port or {"http:": "80", "ws:": "80", "https:": "443", "wss:": "443"}.get(url.protocol)
+        if port and port not in self._ports:
+            return _reason("port", "A URL has a port that `urls.ports` does not list.")
+        return None
+
+    def check_host(self, written: str, canonical: bool = False) -> Reason | None:
+        host = written.rstrip(".") if canonical and not written.endswith("..") else canonical_host(written.rstrip("."))
+        if not host:
+            return _reason("invalid", "A host cannot be parsed.")
+        if self._is_excepted(host):
+            return None
+        literal = _literal(host)
+        if literal is not None and self._in_excepted_network(literal):
+            return None
+        if literal is None and ("." not in host or host.endswith(_INTERNAL_ENDINGS)):
+            return _PRIVATE
+        if not all(map(is_public, [literal] if literal else _addresses_in_name(host))):
+            return _PRIVATE
+        if self._allowed and not any(host_matches(host, pattern) for pattern in self._allowed):
+            return _reason("host", "A host is not in `urls.allow`.")
+        return None
+
+    def check_address(self, host: str, address: Address) -> Reason | None:
+        """For the moment of connecting: `address` is what the name `host` resolved to."""
+        excepted = self._is_excepted(canonical_host(host) or "") or self._in_excepted_network(address)
+        return None if excepted or is_public(address) else _PRIVATE
+
+    def _is_excepted(self, host: str) -> bool:
+        return any(host_matches(host, pattern) for pattern in self._private_hosts)
+
+    def _in_excepted_network(self, address: Address) -> bool:
+        return any(address in network for network in self._private_networks)
+
+
+def _literal(host: str) -> Address | None:
+    try:
+        return ipaddress.ip_address(host.strip("[]")) if host[-1] in "]0123456789" else None
+    except ValueError:
+        return None
+
+
+def _addresses_in_name(host: str) -> Iterator[Address]:
+    if (found := _ADDRESS_IN_NAME.search(host)) and (address := _literal(".".join(found.groups()))):
+        yield address
+
+
+def _pattern(written: str, setting: str) -> str:
+    if (pattern := host_pattern(written)) is None:
+        raise ValueError(f"{setting}: {written!r} is not a host, such as example.com or *.example.com")
+    return pattern
+
+
+def _reason(rule: str, message: str) -> Reason:
+    return Reason(f"url.{rule}", "error", message)
+
+
+_PRIVATE = _reason("private", "A host is loopback, private, link-local, reserved or a metadata service.")

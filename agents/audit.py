@@ -1,0 +1,122 @@
+"""One partition's keyed hash chain, and the check of one."""
+
+import hashlib
+import hmac
+from typing import Any
+
+import msgspec
+
+from guardstream.schemas.audit import AUDIT_FORMAT, AuditHead, AuditRecord, AuditReport, Kind, Link
+from guardstream.schemas.events import Action, Event, Result
+from guardstream.schemas.verdicts import Verdict
+
+FAULTS_MAX = 100
+_MAC_CHARS = 32
+_TAIL = len(b',"mac":""}') + _MAC_CHARS
+
+_encode = msgspec.json.Encoder().encode
+decode_record = msgspec.json.Decoder(AuditRecord).decode
+
+
+def _keyed(key: bytes) -> "hashlib.blake2b":
+    return hashlib.blake2b(key=hmac.digest(key, b"audit", "sha256"), digest_size=_MAC_CHARS // 2)
+
+
+class Chain:
+    def __init__(self, partition: int, key: bytes) -> None:
+        self.records: list[tuple[bytes, bytes]] = []
+        self.seq = 0
+        self.mac = ""
+        self.time = 0
+        self._partition = partition
+        self._hasher = _keyed(key)
+
+    def decision(self, key: bytes, verdict: Verdict, event: Event | None, digest: bytes) -> None:
+        record = AuditRecord(
+            AUDIT_FORMAT, self._partition, self.seq + 1, self.mac, self.time, "decision", verdict.policy,
+            verdict.tenant, verdict.session, verdict.id, verdict.event, verdict.run, verdict.agent, verdict.decision,
+        )  # fmt: skip
+        if event is not None:
+            record.event_type = event.__struct_config__.tag  # type: ignore[assignment]
+            record.digest, record.subject, record.by = digest.hex() or None, event.subject, event.credential
+            if type(event) is Action:
+                record.tool = event.tool
+            elif type(event) is Result:
+                record.follows = event.action
+        elif verdict.stream is not None:
+            record.event_type = "output"
+        if verdict.reasons or verdict.shadow or verdict.hold:
+            record.rules, record.hold = [reason.rule for reason in verdict.reasons] or None, verdict.hold
+            record.shadow = [reason.rule for reason in verdict.shadow] or None
+        self._seal(key, record)
+
+    def add(self, key: bytes, kind: Kind, policy: str, **fields: Any) -> None:
+        self._seal(key, AuditRecord(AUDIT_FORMAT, self._partition, self.seq + 1, self.mac, self.time, kind, policy, **fields))
+
+    def take(self) -> list[tuple[bytes, bytes]]:
+        records, self.records = self.records, []
+        return records
+
+    def _seal(self, key: bytes, record: AuditRecord) -> None:
+        body, hasher = _encode(record)[:-1], self._hasher.copy()
+        hasher.update(body)
+        self.seq, self.mac = record.seq, hasher.hexdigest()
+        self.records.append((key, b'%b,"mac":"%b"}' % (body, self.mac.encode())))
+
+
+class Verifier:
+    """Takes each partition's records in the order in which they are stored."""
+
+    def __init__(self, key: bytes, kept: AuditHead | None = None) -> None:
+        self._key, self._hasher = key, _keyed(key)
+        self._first: dict[int, Link] = {}
+        self._last: dict[int, Link] = {}
+        self._faults: list[str] = []
+        self._records = self._repeats = 0
+        self._kept = {link.partition: link for link in kept.links} if kept else {}
+        if kept is not None and not hmac.compare_digest(kept.signature.encode(), self._signature(kept).encode()):
+            self._fault("The head was not signed with this cluster's key, or has been changed.")
+
+    def take(self, partition: int, raw: bytes) -> None:
+        last = self._last.get(partition)
+        hasher = self._hasher.copy()
+        hasher.update(raw[:-_TAIL])
+        if not hmac.compare_digest(raw[-_TAIL:], b',"mac":"%b"}' % hasher.hexdigest().encode()):
+            self._fault(f"Partition {partition}: the record after {last.seq if last else 0} was changed or forged.")
+            return
+        record = decode_record(raw)
+        link = Link(partition, record.seq, record.mac)
+        if record.partition != partition:
+            self._fault(f"Partition {partition} holds record {record.seq} of partition {record.partition}.")
+        elif last is None or record.seq > last.seq:
+            if last is not None and record.seq > last.seq + 1:
+                self._fault(f"Partition {partition}: records {last.seq + 1} to {record.seq - 1} are missing or out of order.")
+            elif last is not None and record.prev != last.mac:
+                self._fault(f"Partition {partition}: record {record.seq} does not follow from the one before it.")
+            self._first.setdefault(partition, link)
+            self._last[partition] = link
+            self._records += 1
+        elif record.seq == last.seq and record.mac != last.mac:
+            self._fault(f"Partition {partition}: record {record.seq} was written twice, differently.")
+        else:
+            self._repeats += 1
+        kept = self._kept.get(partition)
+        if kept is not None and kept.seq == record.seq and kept.mac != record.mac:
+            self._fault(f"Partition {partition}: record {record.seq} is not the one in the signed head.")
+
+    def report(self, now_ms: int) -> AuditReport:
+        for partition, kept in self._kept.items():
+            reached = self._last[partition].seq if partition in self._last else 0
+            if reached < kept.seq:
+                self._fault(f"Partition {partition} ends at record {reached}, and the signed head has {kept.seq}.")
+        head = AuditHead(now_ms, [self._last[partition] for partition in sorted(self._last)])
+        head.signature = "" if self._faults else self._signature(head)
+        first = [self._first[partition] for partition in sorted(self._first)]
+        return AuditReport(self._records, self._repeats, first, head, self._faults)
+
+    def _signature(self, head: AuditHead) -> str:
+        return hmac.digest(self._key, b"audit head " + _encode((head.time, head.links)), "sha256").hex()
+
+    def _fault(self, message: str) -> None:
+        if len(self._faults) < FAULTS_MAX:
+            self._faults.append(message)

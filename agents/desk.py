@@ -1,0 +1,163 @@
+"""Answers what people and gateways ask of a partition: queries, reviews, appeals and erasure."""
+
+import heapq
+from typing import TYPE_CHECKING
+
+from guardstream.agents.actions import reviews
+from guardstream.agents.actions.vetting import may_see
+from guardstream.agents.fingerprint import digest
+from guardstream.agents.state import NEVER, Session
+from guardstream.schemas.appeals import Appeal
+from guardstream.schemas.approvals import ReviewReport
+from guardstream.schemas.events import session_key
+from guardstream.schemas.journal import (
+    AppealFiled,
+    AppealLabelled,
+    AppealsQuery,
+    ApprovalsQuery,
+    Control,
+    Erase,
+    PolicyQuery,
+    Review,
+    SessionQuery,
+    StatsQuery,
+    ToolsQuery,
+)
+from guardstream.schemas.reports import PolicyInForce
+from guardstream.schemas.stats import SessionSummary, Stats
+from guardstream.schemas.verdicts import EVERY_TENANT
+
+if TYPE_CHECKING:
+    from guardstream.agents.engine import Engine
+
+APPEALS_PER_TENANT_MAX = 500
+LISTED_MAX = 200
+LISTED_BYTES_MAX = 8 << 20
+RECENT_SESSIONS = 50
+
+
+def serve(engine: "Engine", record: Control) -> object:
+    """Returns the data of the reply."""
+    rules = engine.judge.rules
+    match record:
+        case SessionQuery(tenant, name):
+            session = engine.sessions.get(session_key(tenant, name))
+            return session and session.since
+        case ApprovalsQuery(tenant):
+            return _approvals(engine, tenant)
+        case ToolsQuery(tenant, names, roles, task):
+            names = rules.tools.names() if names is None else names
+            return [name for name in names if may_see(name, roles, task, rules) and not _is_off(engine, tenant, name)]
+        case PolicyQuery():
+            candidate = engine.candidate and engine.candidate.judge.rules.version
+            return PolicyInForce(rules.version, rules.policy, rules.custom.registry, candidate)
+        case StatsQuery(tenant, since):
+            sessions = [one for one in engine.sessions.values() if tenant in (one.tenant, EVERY_TENANT)]
+            latest = heapq.nlargest(RECENT_SESSIONS, sessions, key=lambda one: (one.now, one.key))
+            return Stats(engine.out.tally.buckets(tenant, since), len(sessions), list(map(_summary, latest)))
+        case AppealsQuery(tenant):
+            return [appeal for appeal in engine.appeals.values() if tenant in (appeal.tenant, EVERY_TENANT)]
+        case Review():
+            return _review(engine, record)
+        case AppealFiled(appeal):
+            return _file(engine, appeal)
+        case AppealLabelled():
+            return _label(engine, record)
+        case Erase():
+            return _erase(engine, record)
+    return None
+
+
+def _holding(engine: "Engine", tenant: str) -> list[Session]:
+    engine.holding = {key for key in engine.holding if key in engine.sessions and engine.sessions[key].holds}
+    sessions = (engine.sessions[key] for key in sorted(engine.holding))
+    return [session for session in sessions if tenant in (session.tenant, EVERY_TENANT)]
+
+
+def _approvals(engine: "Engine", tenant: str) -> object:
+    """The oldest, as far as they fit in a reply."""
+    held = [(hold, session, name) for session in _holding(engine, tenant) for name, hold in session.holds.items()]
+    requests, size = [], 0
+    for hold, session, name in sorted(held, key=lambda one: one[0].created)[:LISTED_MAX]:
+        if (size := size + len(hold.event)) <= LISTED_BYTES_MAX:
+            requests.append(reviews.describe(session, name, engine.judge.rules))
+    return requests
+
+
+def _is_off(engine: "Engine", tenant: str, name: str) -> bool:
+    tool = engine.judge.rules.tools.find(name)
+    acts = tool is None or tool.spec.effect != "read"
+    return engine.judge.switches.match(engine.clock, tenant, "", [("tool", name)], acts) is not None
+
+
+def _review(engine: "Engine", record: Review) -> ReviewReport:
+    name, rules, out = record.hold.partition(".")[0], engine.judge.rules, engine.out
+    session = next((one for one in _holding(engine, record.tenant) if name in one.holds), None)
+    if session is None or engine.policies.broken:
+        return reviews.UNKNOWN
+    hold = session.holds[name]
+    engine.wake(session)
+    report = reviews.review(session, name, record, rules, out)
+    engine.settle(session)
+    where = {"tenant": session.tenant, "session": session.name, "run": hold.run}
+    out.audit.add(
+        session.key, "review", rules.version, **where, hold=record.hold, decision=report.status,
+        digest=digest(rules.key, hold.plan).hex(), by=record.approver,
+    )  # fmt: skip
+    return report
+
+
+def _file(engine: "Engine", appeal: Appeal) -> Appeal | None:
+    """None if the tenant has too many that nobody has labelled."""
+    ours = sorted((one for one in engine.appeals.values() if one.tenant == appeal.tenant), key=lambda one: (one.time, one.id))
+    if same := next((one for one in ours if (one.session, one.event) == (appeal.session, appeal.event)), None):
+        return same
+    if len(ours) >= APPEALS_PER_TENANT_MAX:
+        if (oldest := next((one for one in ours if one.label), None)) is None:
+            return None
+        engine.put_appeal(oldest.id, None)
+    appeal.id, appeal.time = engine.out.next_id(), engine.clock
+    _store(engine, appeal, appeal.claim, appeal.by)
+    return appeal
+
+
+def _label(engine: "Engine", record: AppealLabelled) -> Appeal | None:
+    appeal = engine.appeals.get(record.appeal)
+    if appeal is None or record.tenant not in (appeal.tenant, EVERY_TENANT):
+        return None
+    if appeal.label != record.label:
+        engine.out.tally.count_appeal(appeal.tenant, record.label, engine.clock)
+    appeal.label, appeal.reviewer, appeal.review_note = record.label, record.reviewer, record.note
+    _store(engine, appeal, f"labelled {record.label}", record.reviewer)
+    return appeal
+
+
+def _store(engine: "Engine", appeal: Appeal, what: str, by: str) -> None:
+    engine.put_appeal(appeal.id, appeal)
+    engine.out.audit.add(
+        session_key(appeal.tenant, appeal.session), "appeal", engine.judge.rules.version, tenant=appeal.tenant,
+        session=appeal.session, id=appeal.id, event=appeal.event, decision=what, by=by,
+    )  # fmt: skip
+
+
+def _erase(engine: "Engine", record: Erase) -> int:
+    def is_meant(tenant: str, session: str) -> bool:
+        return tenant == record.tenant and record.session in (None, session)
+
+    keys = sorted(key for key, session in engine.sessions.items() if is_meant(session.tenant, session.name))
+    for key in keys:
+        engine.judge.fire(engine.sessions[key], NEVER)
+        engine.forget(key)
+    for appeal in [one for one in engine.appeals.values() if is_meant(one.tenant, one.session)]:
+        engine.put_appeal(appeal.id, None)
+    key, version = session_key(record.tenant, record.session or ""), engine.judge.rules.version
+    engine.out.audit.add(key, "erase", version, tenant=record.tenant, session=record.session, by=record.by)
+    return len(keys)
+
+
+def _summary(session: Session) -> SessionSummary:
+    run = session.runs.get(session.run or "")
+    agents = [name for name in run.agents if name][:8] if run else []
+    stopped = run.stop.rule if run and run.stop else None
+    tainted = session.provenance is not None and session.provenance.alarm is not None
+    return SessionSummary(session.tenant, session.name, session.now, session.run, agents, stopped, len(session.holds), tainted)

@@ -1,0 +1,1 @@
+"""The reasoning guard: budgets, rates and loops."""

@@ -1,0 +1,66 @@
+"""Tells when two calls, results or steps differ only in what always differs, or in their wording."""
+
+import re
+from typing import Any
+
+from rapidfuzz import fuzz
+from xxhash import xxh32_intdigest
+
+from guardstream.agents.fingerprint import canonical
+
+_GIST_CHARS = 400
+_WORDING_CHARS_MIN = 24
+_MASKED_CHARS_MAX = 8192
+
+_TIMESTAMP = r"\d\d:\d\d:\d\d(?:[.,]\d+)?|(?<!\d)1\d{9}(?:\d{3}|\.\d+)?(?!\d)"
+_VOLATILE = re.compile(rf"[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}|{_TIMESTAMP}|[0-9a-f]{{16,}}")
+_HINT = re.compile(r"\d(?:\d:\d\d:|[0-9a-f]{5}|[0-9a-f]*-[0-9a-f]{4}-)")
+_NUMBER = re.compile(r"\d+")
+_QUOTED = re.compile(r"'[^']{0,200}'|\"[^\"]{0,200}\"|\d+")
+_VOLATILE_KEYS = frozenset(
+    spelling
+    for key in ("request_id", "trace_id", "correlation_id", "call_id", "nonce", "timestamp", "ts", "attempt")
+    for spelling in (key, key.replace("_id", "Id"))
+)
+
+
+def loose_call(tool: str, args: dict[str, Any], exact: int) -> int:
+    """Ids among arguments name different things, so only those that tag the request are ignored."""
+    if _VOLATILE_KEYS.isdisjoint(args):
+        return exact & 0xFFFFFFFF
+    return xxh32_intdigest(canonical((tool, {k: v for k, v in args.items() if k not in _VOLATILE_KEYS})))
+
+
+def loose_text(text: str, seed: int = 0) -> int:
+    return xxh32_intdigest(_steady(text).encode(), seed)
+
+
+def loose_error(tool: str, text: str) -> int:
+    """An error is the same whichever value it complains of."""
+    return xxh32_intdigest(f"{tool}\0{_QUOTED.sub('', _steady(text[:_MASKED_CHARS_MAX]))}".encode())
+
+
+def gist(text: str) -> str:
+    half = _GIST_CHARS // 2
+    return text if len(text) <= _GIST_CHARS else text[:half] + text[-half:]
+
+
+def is_alike(one: str, other: str) -> bool:
+    """Whether two gists say the same. Other numbers mean progress: page 2 is not page 1."""
+    if not (one and other and fuzz.ratio(one, other, score_cutoff=50)):
+        return False
+    one, other = _steady(one).lower(), _steady(other).lower()
+    if one == other:
+        return True
+    shorter, longer = sorted((len(one.encode()), len(other.encode())))
+    if shorter < max(_WORDING_CHARS_MIN, 0.6 * longer) or _NUMBER.findall(one) != _NUMBER.findall(other):
+        return False
+    return bool(fuzz.ratio(one, other, score_cutoff=80) or fuzz.token_set_ratio(one, other, score_cutoff=85))
+
+
+def _steady(text: str) -> str:
+    """The text without timestamps and random ids. Of a long one only the ends are searched."""
+    if len(text) > _MASKED_CHARS_MAX:
+        half = _MASKED_CHARS_MAX // 2
+        return _steady(text[:half]) + text[half:-half] + _steady(text[-half:])
+    return _VOLATILE.sub("", text) if _HINT.search(text) else text

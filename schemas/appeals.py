@@ -1,0 +1,33 @@
+"""A user contests a verdict, and a reviewer labels it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from guardstream.schemas.events import Name
+
+Label = Literal["false_alarm", "miss", "correct"]
+Note = Annotated[str, Meta(max_length=2000)]
+
+
+class AppealForm(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    session: Name
+    event: Name
+    """The id of the event whose verdict is contested."""
+    claim: Literal["false_alarm", "miss"] = "false_alarm"
+    note: Note = ""
+    versions: Annotated[dict[Name, Name], Meta(max_length=32)] = {}
+    """Of the model, the prompt and the tools, as the application names them."""
+
+
+class Appeal(AppealForm, kw_only=True):
+    id: str = ""
+    tenant: str
+    by: str
+    time: int = 0
+    decision: str
+    rules: list[str]
+    policy: str
+    label: Label | None = None
+    reviewer: str | None = None
+    review_note: Note = ""

@@ -1,0 +1,39 @@
+"""Recent activity, for charts. It is kept in memory, and starts afresh when a partition moves."""
+
+from msgspec import Struct
+
+BUCKET_SECONDS = 10
+BUCKETS_KEPT = 360
+
+
+class Bucket(Struct, omit_defaults=True):
+    time: int
+    decisions: dict[str, int] = {}
+    rules: dict[str, int] = {}
+    """By `rule decision`; a rule in shadow has the decision `shadow`."""
+    appeals: dict[str, int] = {}
+    """Those labelled, by label."""
+    latency_ms: float = 0
+    """The mean time from the journal to the decision, over batches, for all tenants."""
+    lag_ms: int = 0
+    """The longest such time."""
+
+
+class SessionSummary(Struct):
+    tenant: str
+    session: str
+    last_active: int
+    run: str | None
+    agents: list[str]
+    stopped: str | None
+    """The rule that stopped the current run."""
+    holds: int
+    tainted: bool
+
+
+class Stats(Struct):
+    buckets: list[Bucket]
+    live_sessions: int
+    recent: list[SessionSummary]
+    partitions: int = 1
+    answered: int = 1

@@ -1,0 +1,95 @@
+"""The parts of the policy that govern actions."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from guardstream.schemas.sections import Expression, Positive, Seconds, Section, Word, Words
+
+TOKEN_SECONDS_MAX = 900
+
+
+class Approval(Section, frozen=True):
+    """When a person must agree to a call, and who may."""
+
+    when: Expression | None = None
+    """Only calls for which this holds. Unset, every call."""
+    approvers: Annotated[int, Meta(ge=1, le=10)] = 1
+    by: Literal["anyone", "other", "requester"] = "anyone"
+    permissions: Words | None = None
+    """What an approver's roles must grant. Unset, the tool's own permissions."""
+    condition: Expression | None = None
+    """On `approver` and the call, such as `resource.owner == approver.id`."""
+    delay_seconds: Seconds | None = None
+    """Time between the last approval and the token, in which the call can still be rejected."""
+
+
+class Rate(Section, frozen=True):
+    calls: Annotated[int, Meta(ge=1, le=1000)] = 5
+    seconds: Seconds = 60
+
+
+class Tool(Section, frozen=True):
+    effect: Literal["read", "fetch", "write"] = "write"
+    risk: Literal["low", "medium", "high"] = "low"
+    """A high risk needs approval, unless `approval` says otherwise."""
+    approval: Literal["required", "never"] | Approval | None = None
+    permissions: Words = ()
+    conditions: tuple[Expression, ...] = ()
+    schema: dict[str, Any] | None = None
+    """JSON Schema of the arguments."""
+    max_bytes: Positive | None = None
+    items: Expression | None = None
+    """How many items a call affects. Unset, the length of the longest list in its arguments."""
+    max_items: Positive | None = None
+    timeout_seconds: Seconds | None = None
+    idempotent: bool = False
+    """The backend honours idempotency keys, so a write that timed out may be tried again."""
+    retries: Annotated[int, Meta(ge=0, le=10)] = 2
+    backoff_seconds: Seconds = 0.5
+    rate: Rate | None = None
+    """A limit on all calls in a session, whether they make progress or not."""
+    poll_seconds: Annotated[float, Meta(ge=0, le=10**9)] | None = None
+    """Repeats at least this far apart are polling, and no loop."""
+    trusted: bool = False
+    """Its results hold nothing that an outsider wrote."""
+    executables: Words = ()
+    """The programs that this tool may run."""
+    command: bool | None = None
+    """Whether it runs commands. Unset, this is told from its name and arguments."""
+    url_args: Words | None = None
+    path_args: Words | None = None
+    destination_args: Words | None = None
+    """Each of these three names arguments, in place of telling them from their names."""
+    roots: Words | None = None
+    """In place of `paths.roots`."""
+    secrets: Words = ()
+    """Names of the secrets that it is given when it runs."""
+
+
+class Urls(Section, frozen=True):
+    allow: Words = ()
+    """Hosts, such as `example.com` or `*.example.com`. Empty allows every public host."""
+    allow_private: Words = ()
+    """Internal hosts or networks that may be reached all the same."""
+    schemes: Words = ("https", "http")
+    ports: tuple[Annotated[int, Meta(ge=1, le=65535)], ...] = (443, 80)
+
+
+class Paths(Section, frozen=True):
+    roots: Words = ()
+    """Folders that paths must stay in. Relative paths start from the first."""
+
+
+class Taint(Section, frozen=True):
+    mode: Literal["default", "strict", "disabled"] = "default"
+    trusted_documents: Words = ()
+    """Names or patterns of documents that hold nothing that an outsider wrote."""
+
+
+class Approvals(Section, frozen=True):
+    wait_seconds: Seconds = 900
+    """A request that nobody has decided by then is refused."""
+    token_seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS_MAX)] = 300
+    keys: Annotated[tuple[Annotated[Word, Meta(pattern=r"^[\w-]+$")], ...], Meta(min_length=1)] = ("1",)
+    """Ids of the keys that are derived for tokens. The first signs, and all verify."""
