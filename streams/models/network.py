@@ -34,6 +34,14 @@ def _fetch(model: str, revision: str | None, *names: str) -> Path:
     raise FileNotFoundError(f"{' or '.join(names)} is missing or out of reach")
 
 
+def _load_tokenizer(path: Path) -> Any:
+    """One that neither pads nor truncates, whatever it was saved with."""
+    described = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(described))
+    # From version 1 of `tokenizers`, it is a compiled one that encodes.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 class Network:
     """Raises `ValueError`, naming the setting, if the model does not load."""
 
@@ -44,28 +52,26 @@ class Network:
         try:
             weights = _fetch(model, settings.revision, *files)
             self._session = InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-            tokenizer = Tokenizer.from_file(_fetch(model, settings.revision, "tokenizer.json"))
-            tokenizer.padding = tokenizer.truncation = None
-            self._tokenizer = tokenizer.compile()
+            self._tokenizer = _load_tokenizer(_fetch(model, settings.revision, "tokenizer.json"))
             self.config: dict[str, Any] = json.loads(
                 _fetch(model, settings.revision, "config.json").read_bytes()
             )
         except Exception as error:  # Each of these libraries has errors of its own.
             raise ValueError(f"input.model.model: `{model}` did not load: {error}") from error
         self._inputs = [given.name for given in self._session.get_inputs()]
-        self._special = {index for index, token in self._tokenizer.added_tokens.items() if token.special}
+        self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
         # The special tokens that go round a text, learnt from what goes round one word.
         bare, framed = self._tokens("a"), self._tokenizer.encode("a").ids
         at = framed.index(bare[0])
         self._opening, self._closing = framed[:at], framed[at + len(bare) :]
 
     def _tokens(self, text: str) -> list[int]:
-        # A "[SEP]" in the text is read as text.
-        return self._tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=True).ids
+        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return tokens
 
     def can_read(self, text: str) -> bool:
-        """Whether the vocabulary covers it. The unknown token is the only special one that text can give."""
-        return self._special.isdisjoint(self._tokens(text))
+        """Whether the vocabulary covers it."""
+        return self._unknown.isdisjoint(self._tokens(text))
 
     def windows(self, text: str, size: int) -> Iterator[list[int]]:
         """All of the text, as inputs of up to `size` tokens that overlap by a quarter."""
