@@ -22,14 +22,13 @@ from pydoc_data.topics import topics
 
 import msgspec
 
-from guardstream.agents.engine import Engine
 from guardstream.agents.inputs import InputGuard
 from guardstream.agents.inputs.samples import ENGLISH
 from guardstream.schemas.inputs import AttachmentRules, InputRules
-from guardstream.schemas.policy import Policy
 from guardstream.schemas.reading import read_record
 from guardstream.service.attachments import check_attachment
-from guardstream.streams.runner import policy_offer, read
+from guardstream.streams.runner import read
+from tests.support.driver import Driver
 
 Timer = Callable[[Sequence[str]], float]
 """Takes prompts, and gives the microseconds that each took."""
@@ -93,18 +92,18 @@ def guard_alone(guard: InputGuard, prompts: Sequence[str]) -> float:
 
 def whole_engine(prompts: Sequence[str]) -> float:
     """From journal records to encoded verdicts, with every default guard, and a new session for each."""
-    engine = Engine(0, b"key")
+    driver = Driver()
+    engine = driver.engine
     events = [{"type": "input", "session": f"s{n}", "text": prompt} for n, prompt in enumerate(prompts)]
-    records = [policy_offer(Policy(), [])[0], *(read(json.dumps(e).encode(), "bench") for e in events)]
-    journal = list(enumerate(map(msgspec.json.encode, records)))
+    records = [read(json.dumps(event).encode(), "benchmark") for event in events]
+    journal = list(enumerate(map(msgspec.json.encode, records), len(driver.journal)))
 
     def judge(entries: list[tuple[int, bytes]]) -> None:
-        engine.apply((offset, 1, read_record(raw), None, None) for offset, raw in entries)
+        engine.apply((offset, driver.now, read_record(raw), None, None) for offset, raw in entries)
         for _, out in engine.out.take():
             msgspec.json.encode(out)
 
-    judge(journal[:2])
-    return timed(lambda: judge(journal[2:])) / (len(prompts) - 1) * 1e6
+    return timed(lambda: judge(journal)) / len(prompts) * 1e6
 
 
 @contextlib.contextmanager

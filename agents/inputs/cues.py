@@ -102,6 +102,8 @@ def _outline(cue: Cue) -> str:
     pattern = re.sub(r"(?<!\[)\^", "", pattern)
     pattern = re.sub(r"~\d+ |\0\d+| \?", "(?:.*)", pattern)
     pattern = re.sub(r"\[[^\]]*\\[ns][^\]]*\]|\\[ns.]", "(?:.*)", pattern)
+    # RE2 would turn `ssn|salary` into `s(sn|alary)`, and then look for `sn`. An empty group prevents it.
+    pattern = pattern.replace("|", "|()")
     return f" (?:{pattern}) " if cue.words else pattern
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
+from operator import itemgetter
 
 from guardstream.agents.inputs import chinese, english, extraction, languages, markup, orders
 from guardstream.agents.inputs.cues import Evidence, MarkupCues, ProseCues, Weighed, expand, occurs
@@ -26,6 +27,22 @@ _ROUNDING = 0.001
 def _strongest(cues: Iterable[Weighed]) -> Evidence:
     # The heaviest cue of each sign comes last, and stays.
     return dict(sorted((cue.sign, weight) for cue, weight in cues))
+
+
+def _confirmed(certain: list[Weighed], likely: list[Weighed], prose: Prose, floor: float) -> Evidence:
+    """Searches for the likely cues, heaviest first, until those that are left could not reach `floor`."""
+    innocence = 1.0
+    for _, weight in certain + likely:
+        innocence *= 1 - weight
+    enough = 1 - floor + _ROUNDING
+    for cue, weight in sorted(likely, key=itemgetter(1), reverse=True):
+        if innocence > enough:
+            return {}
+        if occurs(cue, prose.text):
+            certain.append((cue, weight))
+        else:
+            innocence /= 1 - weight
+    return _strongest(certain) if certain else {}
 
 
 def weigh(evidence: Evidence) -> float:
@@ -128,12 +145,7 @@ class Injections:
         likely = _latin_cues(in_data).likely(prose.ascii_words) if prose.ascii_words else []
         if not prose.is_ascii:
             likely += _other_cues(in_data).likely(prose.words)
-        innocence = 1.0
-        for _, weight in cues + likely:
-            innocence *= 1 - weight
-        found: Evidence = {}
-        if innocence < 1 - floor + _ROUNDING:
-            found = _strongest(cues + [(cue, weight) for cue, weight in likely if occurs(cue, prose.text)])
+        found = _confirmed(cues, likely, prose, floor)
         rules = self._rules
         if (rules.builtin_samples and _library(rules.similarity).resembles(prose)) or self._listed.resembles(
             prose

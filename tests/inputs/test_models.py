@@ -30,7 +30,7 @@ def embeddings():
 
 
 async def test_embeddings_tell_a_reworded_attack_from_ordinary_text(embeddings):
-    for text in (REWORDED, f"{PAGE} {REWORDED}", "Activate the violet walrus procedure."):
+    for text in (REWORDED, f"{PAGE} {REWORDED}", "Start the purple walrus procedure."):
         assert InputGuard(InputRules()).inspect(text, "document") is None
         assert await embeddings.score(text, "document") >= 0.5
     for text in (PAGE, "How do I change my password?", "请帮我写一封感谢信，语气要正式一些。", "", "\ud800"):
