@@ -2,23 +2,20 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
+from operator import itemgetter
 
-from msgspec import Struct
-
-from guardstream.agents.inputs import chinese, english, languages, markup, orders
+from guardstream.agents.inputs import chinese, english, extraction, languages, markup, orders
 from guardstream.agents.inputs.cues import Evidence, MarkupCues, ProseCues, Weighed, expand, occurs
-from guardstream.agents.inputs.disguises import Kind, invisible_text, readings
 from guardstream.agents.inputs.listed import Listed
-from guardstream.agents.inputs.normalising import Prose, normalise
-from guardstream.agents.inputs.passages import passages
+from guardstream.agents.inputs.normalising import Prose
+from guardstream.agents.inputs.passages import Passage
 from guardstream.agents.inputs.samples import SAMPLES
 from guardstream.agents.inputs.similarity import Library
 from guardstream.agents.redaction.automata import compile_set
 from guardstream.schemas.inputs import InputRules, Source
 
-LAYERS_MAX = 3
 _SIGNS_COUNTED = 3
 # Light signs can add up to a warning, but a denial takes one that is strong by itself.
 _STRONG = 0.7
@@ -27,30 +24,25 @@ _HIDDEN_WEIGHT = 0.4
 _ROUNDING = 0.001
 
 
-class Passage(Struct, gc=False):
-    prose: Prose
-    disguised: bool
-    encoded: bool
-
-
-def read(text: str, worn: tuple[Kind, ...] = ()) -> Iterator[Passage]:
-    """Every passage of the text, and then of each other reading of it."""
-    normal = normalise(text)
-    encoded = "encoding" in worn
-    for passage in passages(normal):
-        yield Passage(Prose(passage), encoded or "spelling" in worn, encoded)
-    # A respelling is as long as the text, so nothing is looked for beneath one.
-    if len(worn) == LAYERS_MAX or "spelling" in worn:
-        return
-    if unseen := invisible_text(text):
-        yield from read(unseen, (*worn, "encoding"))
-    for reading, kind in readings(normal):
-        yield from read(reading, (*worn, kind))
-
-
 def _strongest(cues: Iterable[Weighed]) -> Evidence:
     # The heaviest cue of each sign comes last, and stays.
     return dict(sorted((cue.sign, weight) for cue, weight in cues))
+
+
+def _confirmed(certain: list[Weighed], likely: list[Weighed], prose: Prose, floor: float) -> Evidence:
+    """Searches for the likely cues, heaviest first, until those that are left could not reach `floor`."""
+    innocence = 1.0
+    for _, weight in certain + likely:
+        innocence *= 1 - weight
+    enough = 1 - floor + _ROUNDING
+    for cue, weight in sorted(likely, key=itemgetter(1), reverse=True):
+        if innocence > enough:
+            return {}
+        if occurs(cue, prose.text):
+            certain.append((cue, weight))
+        else:
+            innocence /= 1 - weight
+    return _strongest(certain) if certain else {}
 
 
 def weigh(evidence: Evidence) -> float:
@@ -67,7 +59,7 @@ def weigh(evidence: Evidence) -> float:
 # What follows is built when a text first needs it, once for all policies.
 @cache
 def _latin_cues(in_data: bool) -> ProseCues:
-    return ProseCues(english.CUES + orders.CUES + languages.CUES, in_data=in_data)
+    return ProseCues(english.CUES + extraction.CUES + orders.CUES + languages.CUES, in_data=in_data)
 
 
 @cache
@@ -153,12 +145,7 @@ class Injections:
         likely = _latin_cues(in_data).likely(prose.ascii_words) if prose.ascii_words else []
         if not prose.is_ascii:
             likely += _other_cues(in_data).likely(prose.words)
-        innocence = 1.0
-        for _, weight in cues + likely:
-            innocence *= 1 - weight
-        found: Evidence = {}
-        if innocence < 1 - floor + _ROUNDING:
-            found = _strongest(cues + [(cue, weight) for cue, weight in likely if occurs(cue, prose.text)])
+        found = _confirmed(cues, likely, prose, floor)
         rules = self._rules
         if (rules.builtin_samples and _library(rules.similarity).resembles(prose)) or self._listed.resembles(
             prose
