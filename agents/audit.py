@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from guardstream.schemas.audit import AUDIT_FORMAT, AuditHead, AuditRecord, AuditReport, Kind, Link
-from guardstream.schemas.events import Action, Event, Result
+from guardstream.schemas.events import Action, Event, Input, Result
 from guardstream.schemas.verdicts import Verdict
 
 FAULTS_MAX = 100
@@ -43,6 +43,8 @@ class Chain:
                 record.tool = event.tool
             elif type(event) is Result:
                 record.follows = event.action
+            elif type(event) is Input:
+                record.target = event.document
         elif verdict.stream is not None:
             record.event_type = "output"
         if verdict.reasons or verdict.shadow or verdict.hold:
@@ -51,7 +53,12 @@ class Chain:
         self._seal(key, record)
 
     def add(self, key: bytes, kind: Kind, policy: str, **fields: Any) -> None:
-        self._seal(key, AuditRecord(AUDIT_FORMAT, self._partition, self.seq + 1, self.mac, self.time, kind, policy, **fields))
+        self._seal(
+            key,
+            AuditRecord(
+                AUDIT_FORMAT, self._partition, self.seq + 1, self.mac, self.time, kind, policy, **fields
+            ),
+        )
 
     def take(self) -> list[tuple[bytes, bytes]]:
         records, self.records = self.records, []
@@ -74,7 +81,9 @@ class Verifier:
         self._faults: list[str] = []
         self._records = self._repeats = 0
         self._kept = {link.partition: link for link in kept.links} if kept else {}
-        if kept is not None and not hmac.compare_digest(kept.signature.encode(), self._signature(kept).encode()):
+        if kept is not None and not hmac.compare_digest(
+            kept.signature.encode(), self._signature(kept).encode()
+        ):
             self._fault("The head was not signed with this cluster's key, or has been changed.")
 
     def take(self, partition: int, raw: bytes) -> None:
@@ -82,7 +91,9 @@ class Verifier:
         hasher = self._hasher.copy()
         hasher.update(raw[:-_TAIL])
         if not hmac.compare_digest(raw[-_TAIL:], b',"mac":"%b"}' % hasher.hexdigest().encode()):
-            self._fault(f"Partition {partition}: the record after {last.seq if last else 0} was changed or forged.")
+            self._fault(
+                f"Partition {partition}: the record after {last.seq if last else 0} was changed or forged."
+            )
             return
         record = decode_record(raw)
         link = Link(partition, record.seq, record.mac)
@@ -90,9 +101,13 @@ class Verifier:
             self._fault(f"Partition {partition} holds record {record.seq} of partition {record.partition}.")
         elif last is None or record.seq > last.seq:
             if last is not None and record.seq > last.seq + 1:
-                self._fault(f"Partition {partition}: records {last.seq + 1} to {record.seq - 1} are missing or out of order.")
+                self._fault(
+                    f"Partition {partition}: records {last.seq + 1} to {record.seq - 1} are missing or out of order."
+                )
             elif last is not None and record.prev != last.mac:
-                self._fault(f"Partition {partition}: record {record.seq} does not follow from the one before it.")
+                self._fault(
+                    f"Partition {partition}: record {record.seq} does not follow from the one before it."
+                )
             self._first.setdefault(partition, link)
             self._last[partition] = link
             self._records += 1
@@ -108,7 +123,9 @@ class Verifier:
         for partition, kept in self._kept.items():
             reached = self._last[partition].seq if partition in self._last else 0
             if reached < kept.seq:
-                self._fault(f"Partition {partition} ends at record {reached}, and the signed head has {kept.seq}.")
+                self._fault(
+                    f"Partition {partition} ends at record {reached}, and the signed head has {kept.seq}."
+                )
         head = AuditHead(now_ms, [self._last[partition] for partition in sorted(self._last)])
         head.signature = "" if self._faults else self._signature(head)
         first = [self._first[partition] for partition in sorted(self._first)]

@@ -87,5 +87,9 @@ def _leaves_window(breaker: Breaker, now: int) -> int:
         window = int(breaker.window * 1000)
         return now - now % max(1, window // _SLICES) + window
     day = datetime.fromtimestamp(now // 1000, UTC).replace(hour=0, minute=0, second=0)
-    end = day + timedelta(days=1) if breaker.window == "day" else (day.replace(day=28) + timedelta(days=4)).replace(day=1)
+    end = (
+        day + timedelta(days=1)
+        if breaker.window == "day"
+        else (day.replace(day=28) + timedelta(days=4)).replace(day=1)
+    )
     return int(end.timestamp() * 1000)

@@ -28,7 +28,9 @@ NAME_TAKEN = Reason("event.conflict", "error", "This run has already used that `
 
 
 class Chunks:
-    def __init__(self, out: Outbox, rules_of: Callable[[str], Rules], on_loop: Callable[[Session, str, Reason], None]) -> None:
+    def __init__(
+        self, out: Outbox, rules_of: Callable[[str], Rules], on_loop: Callable[[Session, str, Reason], None]
+    ) -> None:
         self.on_loop = on_loop
         self.out = out
         self.rules_of = rules_of
@@ -40,7 +42,7 @@ class Chunks:
         stream = Stream(run.name, event.agent, rules.version, rules.content.open(), event.id or "", due)
         stream.guards = event.guards
         stream.withheld = bytearray() if rules.custom.withholds(event.guards) else None
-        stream.watched = rules.watcher and rules.watcher.open()
+        stream.watched = rules.watcher.open() if rules.watcher else None
         session.streams[name] = stream
         session.streams_closed.pop(name, None)
         return stream
@@ -104,7 +106,9 @@ class Chunks:
         if shown or event.final or event.usage:
             self._emit(session, name, stream, shown, event.final, event.usage, None)
         if event.final:
-            warned = any(reason.severity != "info" and not rules.in_shadow(reason.rule) for reason in answer.reasons)
+            warned = any(
+                reason.severity != "info" and not rules.in_shadow(reason.rule) for reason in answer.reasons
+            )
             self._close(session, name, stream, "warn" if warned else "allow", tuple(answer.reasons))
             return False
         stream.echo.pending += text
@@ -116,7 +120,9 @@ class Chunks:
         """Nothing until the stream ends, and then all of it, once the custom guards have seen it."""
         so_far += text.encode()
         if len(so_far) > EVENT_BYTES_MAX:
-            stream.answer.refuse("output.size", "An answer that a custom guard must see whole may be 1 MB at most.")
+            stream.answer.refuse(
+                "output.size", "An answer that a custom guard must see whole may be 1 MB at most."
+            )
         if not event.final or stream.answer.refusal is not None:
             return ""
         whole = msgspec.structs.replace(event, text=so_far.decode(), guards=(*stream.guards, *event.guards))

@@ -18,7 +18,12 @@ BOARD_BYTES_MAX = 16 << 10
 FINDINGS_MAX = 16
 MESSAGE_CHARS_MAX = 500
 
-DECISIONS: dict[Severity, Decision] = {"info": "allow", "warning": "warn", "error": "warn", "critical": "deny"}
+DECISIONS: dict[Severity, Decision] = {
+    "info": "allow",
+    "warning": "warn",
+    "error": "warn",
+    "critical": "deny",
+}
 
 _CHECKS = ("input", "answer", "thinking", "structured", "action")
 
@@ -42,7 +47,11 @@ class CustomGuards:
                     raise ValueError(f"guards: {error}") from None
                 self._register(entry, entry.name or entry.use, None)
                 continue
-            name = entry.name or guard.name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(guard).__name__).lower()
+            name = (
+                entry.name
+                or guard.name
+                or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(guard).__name__).lower()
+            )
             checks = tuple(c for c in _CHECKS if getattr(type(guard), c) is not getattr(Guard, c))
             if not checks:
                 raise ValueError(f"guards: {entry.use} has none of the methods {', '.join(_CHECKS)}")
@@ -84,7 +93,9 @@ class CustomGuards:
                 reasons.append(Reason(rule, "critical", f"The guard failed with {type(error).__name__}."))
                 break
             if len(stored) > BOARD_BYTES_MAX:
-                reasons.append(Reason(rule, "critical", f"The blackboard holds {BOARD_BYTES_MAX >> 10} KB at most."))
+                reasons.append(
+                    Reason(rule, "critical", f"The blackboard holds {BOARD_BYTES_MAX >> 10} KB at most.")
+                )
                 break
             session.board = stored
         if len(reasons) > FINDINGS_MAX:

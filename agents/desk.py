@@ -42,14 +42,18 @@ def serve(engine: "Engine", record: Control) -> object:
     match record:
         case SessionQuery(tenant, name):
             session = engine.sessions.get(session_key(tenant, name))
-            return session and session.since
-        case ApprovalsQuery(tenant):
-            return _approvals(engine, tenant)
+            return session.since if session else 0
+        case ApprovalsQuery(tenant, hold):
+            return _approvals(engine, tenant, hold and hold.partition(".")[0])
         case ToolsQuery(tenant, names, roles, task):
             names = rules.tools.names() if names is None else names
-            return [name for name in names if may_see(name, roles, task, rules) and not _is_off(engine, tenant, name)]
+            return [
+                name
+                for name in names
+                if may_see(name, roles, task, rules) and not _is_off(engine, tenant, name)
+            ]
         case PolicyQuery():
-            candidate = engine.candidate and engine.candidate.judge.rules.version
+            candidate = engine.candidate.judge.rules.version if engine.candidate else None
             return PolicyInForce(rules.version, rules.policy, rules.custom.registry, candidate)
         case StatsQuery(tenant, since):
             sessions = [one for one in engine.sessions.values() if tenant in (one.tenant, EVERY_TENANT)]
@@ -60,9 +64,9 @@ def serve(engine: "Engine", record: Control) -> object:
         case Review():
             return _review(engine, record)
         case AppealFiled(appeal):
-            return _file(engine, appeal)
+            return list(filter(None, [_file(engine, appeal)]))
         case AppealLabelled():
-            return _label(engine, record)
+            return list(filter(None, [_label(engine, record)]))
         case Erase():
             return _erase(engine, record)
     return None
@@ -74,9 +78,12 @@ def _holding(engine: "Engine", tenant: str) -> list[Session]:
     return [session for session in sessions if tenant in (session.tenant, EVERY_TENANT)]
 
 
-def _approvals(engine: "Engine", tenant: str) -> object:
+def _approvals(engine: "Engine", tenant: str, only: str | None) -> object:
     """The oldest, as far as they fit in a reply."""
-    held = [(hold, session, name) for session in _holding(engine, tenant) for name, hold in session.holds.items()]
+    held = [
+        (hold, session, name) for session in _holding(engine, tenant) for name, hold in session.holds.items()
+    ]
+    held = [one for one in held if only in (None, one[2])]
     requests, size = [], 0
     for hold, session, name in sorted(held, key=lambda one: one[0].created)[:LISTED_MAX]:
         if (size := size + len(hold.event)) <= LISTED_BYTES_MAX:
@@ -92,8 +99,8 @@ def _is_off(engine: "Engine", tenant: str, name: str) -> bool:
 
 def _review(engine: "Engine", record: Review) -> ReviewReport:
     name, rules, out = record.hold.partition(".")[0], engine.judge.rules, engine.out
-    session = next((one for one in _holding(engine, record.tenant) if name in one.holds), None)
-    if session is None or engine.policies.broken:
+    session = engine.sessions.get(session_key(record.tenant, record.session))
+    if session is None or name not in session.holds or engine.policies.broken:
         return reviews.UNKNOWN
     hold = session.holds[name]
     engine.wake(session)
@@ -109,8 +116,13 @@ def _review(engine: "Engine", record: Review) -> ReviewReport:
 
 def _file(engine: "Engine", appeal: Appeal) -> Appeal | None:
     """None if the tenant has too many that nobody has labelled."""
-    ours = sorted((one for one in engine.appeals.values() if one.tenant == appeal.tenant), key=lambda one: (one.time, one.id))
-    if same := next((one for one in ours if (one.session, one.event) == (appeal.session, appeal.event)), None):
+    ours = sorted(
+        (one for one in engine.appeals.values() if one.tenant == appeal.tenant),
+        key=lambda one: (one.time, one.id),
+    )
+    if same := next(
+        (one for one in ours if (one.session, one.event) == (appeal.session, appeal.event)), None
+    ):
         return same
     if len(ours) >= APPEALS_PER_TENANT_MAX:
         if (oldest := next((one for one in ours if one.label), None)) is None:
@@ -123,7 +135,7 @@ def _file(engine: "Engine", appeal: Appeal) -> Appeal | None:
 
 def _label(engine: "Engine", record: AppealLabelled) -> Appeal | None:
     appeal = engine.appeals.get(record.appeal)
-    if appeal is None or record.tenant not in (appeal.tenant, EVERY_TENANT):
+    if appeal is None or (record.tenant, record.session) != (appeal.tenant, appeal.session):
         return None
     if appeal.label != record.label:
         engine.out.tally.count_appeal(appeal.tenant, record.label, engine.clock)
@@ -160,4 +172,6 @@ def _summary(session: Session) -> SessionSummary:
     agents = [name for name in run.agents if name][:8] if run else []
     stopped = run.stop.rule if run and run.stop else None
     tainted = session.provenance is not None and session.provenance.alarm is not None
-    return SessionSummary(session.tenant, session.name, session.now, session.run, agents, stopped, len(session.holds), tainted)
+    return SessionSummary(
+        session.tenant, session.name, session.now, session.run, agents, stopped, len(session.holds), tainted
+    )

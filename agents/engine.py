@@ -122,7 +122,7 @@ class Engine:
         self._dirty.add(key)
 
     def put_appeal(self, name: str, appeal: Appeal | None) -> None:
-        self._other_rows[APPEAL + name.encode()] = appeal and storage.dump(appeal)
+        self._other_rows[APPEAL + name.encode()] = storage.dump(appeal) if appeal else None
         if appeal is None:
             del self.appeals[name]
         else:
@@ -139,7 +139,9 @@ class Engine:
             for change in settings.policies:
                 self.policies.adopt(change)
         others = {key: value for key, value in rows.items() if key >= storage.FIRST_RESERVED}
-        self.appeals = {key.decode(): storage.load_appeal(raw) for key, raw in storage.under(APPEAL, others).items()}
+        self.appeals = {
+            key.decode(): storage.load_appeal(raw) for key, raw in storage.under(APPEAL, others).items()
+        }
         self._counts = {key: storage.load_count(raw) for key, raw in storage.under(COUNT, others).items()}
         if candidate_rows := storage.under(CANDIDATE, others):
             self.candidate = Engine(self.out.partition, self._toolkit, candidate_rows)
@@ -223,7 +225,9 @@ class Engine:
         if change.shadow == "start":
             self._start_candidate(change)
         elif change.shadow is None:
-            self._dirty.update(session.key for session in self.policies.change(change, self.sessions.values()))
+            self._dirty.update(
+                session.key for session in self.policies.change(change, self.sessions.values())
+            )
             self._save_settings()
             self._timers.clear()
             for session in self.sessions.values():
@@ -236,7 +240,9 @@ class Engine:
         candidate.judge.switches = Switches(self.judge.switches.by_key)
         for kept in self.policies.kept:
             candidate.policies.adopt(kept)
-        candidate.sessions = {key: load_session(dump_session(session)) for key, session in self.sessions.items()}
+        candidate.sessions = {
+            key: load_session(dump_session(session)) for key, session in self.sessions.items()
+        }
         candidate._dirty = set(candidate.sessions)
         candidate._change_policy(PolicyChange(change.version, change.document))
 
@@ -254,7 +260,9 @@ class Engine:
                 self._other_rows[COUNT + key] = storage.dump_count(self._counts[key])
 
     def _save_settings(self) -> None:
-        self._other_rows[SETTINGS] = storage.dump(storage.Settings(self.judge.switches.by_key, self.policies.kept))
+        self._other_rows[SETTINGS] = storage.dump(
+            storage.Settings(self.judge.switches.by_key, self.policies.kept)
+        )
 
     def _advance(self, time: int) -> None:
         if time // _COUNTS_SWEPT_EVERY_MS != self.clock // _COUNTS_SWEPT_EVERY_MS:

@@ -34,7 +34,9 @@ def examine(case: Case, out: Outbox) -> None:
     CHECKS[type(event)](case, out)
 
 
-def mask(session: Session, event: Event, rules: Rules, verdict: Verdict) -> tuple[bool, tuple[Reason, ...]] | None:
+def mask(
+    session: Session, event: Event, rules: Rules, verdict: Verdict
+) -> tuple[bool, tuple[Reason, ...]] | None:
     """Put the masked content on the verdict. Returns whether it is refused, and what was found.
 
     Done again for a repeat, it changes nothing further.

@@ -15,9 +15,17 @@ from guardstream.schemas.verdicts import Decision, Reason
 
 _TOUCHED_KEPT = 64
 _NOT_YOURS = Reason("auth.document", "critical", "The subject may not read this document.")
-_ALTERED = Reason("input.hash", "critical", "The document's text does not have the hash that its index recorded.")
+_ALTERED = Reason(
+    "input.hash", "critical", "The document's text does not have the hash that its index recorded."
+)
 _DECISIONS: dict[str, Decision] = {"warn": "warn", "restrict": "warn", "hold": "deny", "deny": "deny"}
-_SOURCE_OF_ROLE = {"user": "user", "system": "system", "developer": "system", "tool": "tool", "function": "tool"}
+_SOURCE_OF_ROLE = {
+    "user": "user",
+    "system": "system",
+    "developer": "system",
+    "tool": "tool",
+    "function": "tool",
+}
 
 
 def parts_of(event: Input) -> list[tuple[str, str]]:
@@ -60,11 +68,11 @@ def check_input(case: Case, out: Outbox) -> None:
         holds.refuse_if_rejected(case, event)
     parts, held = parts_of(event), list[Reason]()
     assessments = [None if source == "system" else _inspect(case, text, source) for source, text in parts]
-    for assessment in filter(None, assessments):
-        if assessment.outcome != "hold":
-            _apply(case, assessment)
+    for found in filter(None, assessments):
+        if found.outcome != "hold":
+            _apply(case, found)
         elif event.approval is None:
-            held += assessment.reasons
+            held += found.reasons
     if held and verdict.passes:
         holds.ask(case, event, held, [], 1, out)
     if not verdict.passes:
@@ -106,7 +114,11 @@ def _trace(case: Case, text: str, label: str, trusted: bool, assessment: Assessm
     session, rules = case.session, case.rules
     if rules.policy.taint.mode == "disabled":
         return
-    if assessment is not None and assessment.injection and not rules.in_shadow(assessment.reasons[0].rule):
+    if (
+        assessment is not None
+        and assessment.injection
+        and not rules.waives(assessment.reasons[0].rule, case.event)
+    ):
         taint.raise_alarm(session, f"{label} looked like an injection")
     if trusted:
         taint.read_trusted(session, text)
@@ -135,7 +147,9 @@ def _may_read(event: Input) -> bool:
         return False
     names = {"*", *(f"role:{role}" for role in event.roles)}
     if event.subject is not None:
-        names |= {f"user:{event.subject}"} if ":" in event.subject else {f"user:{event.subject}", event.subject}
+        names |= (
+            {f"user:{event.subject}"} if ":" in event.subject else {f"user:{event.subject}", event.subject}
+        )
     return not names.isdisjoint(acl) or 0 < len(tenants) == len(acl)
 
 

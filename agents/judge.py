@@ -14,7 +14,9 @@ from guardstream.schemas.events import Action, End, Event, Input, Output, Result
 from guardstream.schemas.journal import Unreadable
 from guardstream.schemas.verdicts import Alert, Chunk, Decision, Kill, Reason, Rejected, Verdict
 
-CONFLICT = Reason("event.conflict", "error", "An earlier event of this session has this id and other content.")
+CONFLICT = Reason(
+    "event.conflict", "error", "An earlier event of this session has this id and other content."
+)
 BYPASS = Reason("tool.bypass", "critical", "This is the result of an action that was never allowed.")
 _ENDED = Reason("approval.void", "error", "The run has ended.")
 _PARTIES_MAX = 32
@@ -32,7 +34,9 @@ class Judge:
         """The rules in force, and older ones that open streams began with."""
         self.chunks = chunks.Chunks(self.out, self.versions.__getitem__, self._stop_looping_stream)
 
-    def whole(self, session: Session, event: Event, refusal: Reason | None, model_score: float | None) -> None:
+    def whole(
+        self, session: Session, event: Event, refusal: Reason | None, model_score: float | None
+    ) -> None:
         """For every event but a chunk. With `refusal`, it is denied unexamined."""
         event_id, rules, out = event.id or "", self.rules, self.out
         hashed, content = recent.id_hash(event_id), digest(rules.key, event)
@@ -40,7 +44,9 @@ class Judge:
             self._repeat(session, event, seen, content)
             return
         run = runs.run_for(session, event)
-        verdict = Verdict("", event_id, session.tenant, session.name, run.name, event.agent, "allow", (), rules.version)
+        verdict = Verdict(
+            "", event_id, session.tenant, session.name, run.name, event.agent, "allow", (), rules.version
+        )
         try:
             self._decide(session, run, event, verdict, refusal, model_score)
         except Exception as error:
@@ -53,7 +59,9 @@ class Judge:
             self._show_whole(session, event, verdict)
         note = None
         if verdict.reasons or verdict.retry or verdict.hold or run.stop:
-            note = Note(verdict.decision, verdict.reasons, run.stop, verdict.hold, verdict.approval, verdict.retry)
+            note = Note(
+                verdict.decision, verdict.reasons, run.stop, verdict.hold, verdict.approval, verdict.retry
+            )
         recent.record(session.recent, hashed, content, run.number, note)
         self._emit(session, event, verdict, content)
         if rules.measures:
@@ -74,7 +82,9 @@ class Judge:
             if len(session.streams) > chunks.OPEN_STREAMS_MAX:
                 refusal = chunks.TOO_MANY
         # The sweep of a new switch reaches live runs; a stream can outlive its run.
-        elif self.switches.by_key and (hit := self.switches.judge(session.now, event, stream.run, self.rules.tools)):
+        elif self.switches.by_key and (
+            hit := self.switches.judge(session.now, event, stream.run, self.rules.tools)
+        ):
             barred = hit[:2]
         if refusal is not None:
             barred = barred or ("deny", refusal)
@@ -91,7 +101,9 @@ class Judge:
         key, event_id = session_key(*where), record.id or out.made_id()
         out.emit(key, Verdict("", event_id, *where, None, None, "deny", (reason,), self.rules.version))
         if type(record) is Unreadable:
-            out.items.append((key, Rejected(out.next_id(), event_id, *where, record.origin, record.rule, record.message)))
+            out.items.append(
+                (key, Rejected(out.next_id(), event_id, *where, record.origin, record.rule, record.message))
+            )
 
     def refuse_unreadable(self, record: Unreadable) -> None:
         self.refuse(record, Reason(record.rule, "error", f"{record.origin}: {record.message}"))
@@ -100,7 +112,13 @@ class Judge:
         self._stop(session, run, reason, kill.by or "switch", may_answer=False)
 
     def _decide(
-        self, session: Session, run: Run, event: Event, verdict: Verdict, refusal: Reason | None, score: float | None
+        self,
+        session: Session,
+        run: Run,
+        event: Event,
+        verdict: Verdict,
+        refusal: Reason | None,
+        score: float | None,
     ) -> None:
         if refusal is not None:
             tighten(verdict, "deny", refusal)
@@ -110,19 +128,30 @@ class Judge:
         elif (barred := self._barred(session, run, event)) is not None:
             tighten(verdict, *barred)
         else:
-            case = Case(session, run, run.agents.get(event.agent or "") or Agent(), event, self.rules, verdict, score)
+            case = Case(
+                session, run, run.agents.get(event.agent or "") or Agent(), event, self.rules, verdict, score
+            )
             if type(event) is Result and _was_never_allowed(session, event):
                 case.object("deny", BYPASS)
             guards.examine(case, self.out)
             if verdict.decision == "stop":
-                self._stop(session, run, verdict.reasons[0], "guardstream", may_answer=True, speaker=event.agent or "")
+                self._stop(
+                    session,
+                    run,
+                    verdict.reasons[0],
+                    "guardstream",
+                    may_answer=True,
+                    speaker=event.agent or "",
+                )
             return
         if type(event) is Result and _was_never_allowed(session, event):
             tighten(verdict, "deny", BYPASS)
 
     def _barred(self, session: Session, run: Run, event: Event) -> Ruling | None:
         """Whether a switch, an earlier stop or a denied turn keeps this event from the guards."""
-        if self.switches.by_key and (hit := self.switches.judge(session.now, event, run.name, self.rules.tools)):
+        if self.switches.by_key and (
+            hit := self.switches.judge(session.now, event, run.name, self.rules.tools)
+        ):
             decision, reason, kill = hit
             if decision == "stop":
                 self.stop_by_switch(session, run, reason, kill)
@@ -147,7 +176,13 @@ class Judge:
         return None
 
     def _stop(
-        self, session: Session, run: Run, reason: Reason, by: str, may_answer: bool, speaker: str | None = None
+        self,
+        session: Session,
+        run: Run,
+        reason: Reason,
+        by: str,
+        may_answer: bool,
+        speaker: str | None = None,
     ) -> None:
         out, version, announce = self.out, self.rules.version, run.stop is None
         run.stop, run.may_answer = reason, may_answer
@@ -199,9 +234,13 @@ class Judge:
             verdict.hold, verdict.approval, verdict.retry = note.hold, note.approval, note.retry
             if type(event) is not End and note.decision != "stop":
                 if hit := self.switches.judge(session.now, event, run.name, self.rules.tools):
-                    verdict = msgspec.structs.replace(verdict, decision=hit[0], reasons=hit[1:2], approval=None)
+                    verdict = msgspec.structs.replace(
+                        verdict, decision=hit[0], reasons=hit[1:2], approval=None
+                    )
                 elif run.stop is not None and run.stop != note.stop:
-                    verdict = msgspec.structs.replace(verdict, decision="stop", reasons=(run.stop,), approval=None)
+                    verdict = msgspec.structs.replace(
+                        verdict, decision="stop", reasons=(run.stop,), approval=None
+                    )
             try:
                 guards.mask(session, event, self.rules, verdict)
             except Exception as error:
@@ -236,4 +275,6 @@ def _was_never_allowed(session: Session, result: Result) -> bool:
 
 def _turn_barred(verdict: Verdict) -> Reason:
     state = "is held for review" if verdict.decision in ("hold", "approved") else "was denied"
-    return Reason("input.denied", "error", f"The user's message {state}, so nothing from its turn runs or is shown.")
+    return Reason(
+        "input.denied", "error", f"The user's message {state}, so nothing from its turn runs or is shown."
+    )

@@ -28,7 +28,9 @@ def alert(out: Outbox, event: Event, verdict: Verdict) -> None:
     where = verdict.tenant, verdict.session, verdict.run
     if verdict.decision == "hold" and "approval.pending" not in found:
         what = f"A call to `{event.tool}`" if type(event) is Action else "An input"
-        out.alerts.append(Alert(verdict.id, "hold", f"{what} waits for approval ({found[0]}).", *where, verdict.hold))
+        out.alerts.append(
+            Alert(verdict.id, "hold", f"{what} waits for approval ({found[0]}).", *where, verdict.hold)
+        )
     if "tool.bypass" in found:
         out.alerts.append(Alert(verdict.id, "bypass", "A tool ran without having been allowed.", *where))
 

@@ -64,7 +64,9 @@ def _restart_counts(sessions: Iterable[Session], before: Rules, after: Rules) ->
         for scope, measure, limit in lowered:
             runs = session.runs.values()
             agents = [agent.spent for run in runs for agent in run.agents.values()]
-            for spent in agents if scope == AGENT else [r.spent for r in runs] if scope == RUN else [session.spent]:
+            for spent in (
+                agents if scope == AGENT else [r.spent for r in runs] if scope == RUN else [session.spent]
+            ):
                 if spent[measure] >= limit:
                     spent[measure], changed = 0, True
         if changed:

@@ -41,12 +41,17 @@ class Rules:
         self.key = toolkit.key
         self.in_shadow = functools.cache(self._in_shadow)
         self._exemptions = {(one.rule, one.tenant, one.content) for one in policy.exceptions}
-        self._exempted_rules = {one.rule for one in policy.exceptions if not one.rule.startswith(_NEVER_IN_SHADOW)}
+        self._exempted_rules = {
+            one.rule for one in policy.exceptions if not one.rule.startswith(_NEVER_IN_SHADOW)
+        }
         names = toolkit.load_names(policy.redaction.names) if policy.redaction.names else None
         self.content = ContentGuard(policy.redaction, policy.output, toolkit.key, names)
         self.watcher: ContentGuard | None = None
         """Where content rules are in shadow, the guard that still has them."""
-        if policy.shadow and (enforced := without(policy, self.in_shadow)) != (policy.redaction, policy.output):
+        if policy.shadow and (enforced := without(policy, self.in_shadow)) != (
+            policy.redaction,
+            policy.output,
+        ):
             self.watcher, self.content = self.content, ContentGuard(*enforced, toolkit.key, names)
         self.measures = {breaker.count for breaker in policy.breakers.values()}
         self.alerts = {kind for webhook in policy.webhooks for kind in webhook.on}

@@ -95,7 +95,9 @@ def _start(session: Session, name: str | None) -> Run:
         return run
     if name is None:
         # The user has moved on. A run with a stream or a hold is kept, so that a kill reaches it.
-        busy = {stream.run for stream in session.streams.values()} | {hold.run for hold in session.holds.values()}
+        busy = {stream.run for stream in session.streams.values()} | {
+            hold.run for hold in session.holds.values()
+        }
         for old in [old for old in session.runs.values() if not old.named and old.name not in busy]:
             end(session, old)
     if len(session.runs) >= OPEN_RUNS_MAX:

@@ -36,7 +36,10 @@ class Sequencer(Judge):
     def next_due(self, session: Session) -> int:
         """When a wait, a stream or a hold of this session next runs out."""
         waits = (held[0].due for name, held in session.waiting.items() if name != _SCORE)
-        others = *map(chunks.stream_due, session.streams.values()), *(hold.due for hold in session.holds.values())
+        others = (
+            *map(chunks.stream_due, session.streams.values()),
+            *(hold.due for hold in session.holds.values()),
+        )
         return min((*waits, *others, session.scoring.due if session.scoring else NEVER))
 
     def fire(self, session: Session, now: int) -> None:
@@ -48,7 +51,9 @@ class Sequencer(Judge):
                 self.scored(session, None, None)
             elif name := next((name for name, held in session.waiting.items() if held[0].due == due), None):
                 self._give_up(session, name)
-            elif name := next((name for name, one in session.streams.items() if chunks.stream_due(one) == due), None):
+            elif name := next(
+                (name for name, one in session.streams.items() if chunks.stream_due(one) == due), None
+            ):
                 self.chunks.time_out(session, name, session.streams[name])
                 self.release(session, [])
             else:
@@ -93,7 +98,10 @@ class Sequencer(Judge):
             held.due = NEVER if awaited == _SCORE else held.due
             session.waiting.setdefault(awaited, []).append(held)
         elif isinstance(event, Input | Result) and (model := self.rules.policy.input.model):
-            held.due, session.scoring = session.deadline(int(model.timeout_seconds * 1000) + _SCORE_MARGIN_MS), held
+            held.due, session.scoring = (
+                session.deadline(int(model.timeout_seconds * 1000) + _SCORE_MARGIN_MS),
+                held,
+            )
             self.out.to_score.append((session.key, event))
         return True
 

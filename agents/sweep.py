@@ -15,7 +15,9 @@ _EXAMPLES = 5
 _NAMES_COMPARED_MAX = 5000
 
 
-def sweep(judge: Sequencer, sessions: Iterable[Session], kill: Kill, receipt: Receipt, now: int) -> list[Session]:
+def sweep(
+    judge: Sequencer, sessions: Iterable[Session], kill: Kill, receipt: Receipt, now: int
+) -> list[Session]:
     """Stop runs, cut streams and void approvals. Returns the sessions that may have changed."""
     names, matched = set(_named_by_policy(judge, kill)), []
     for session in sessions:
@@ -28,7 +30,9 @@ def sweep(judge: Sequencer, sessions: Iterable[Session], kill: Kill, receipt: Re
     # Which hosts agents may turn to is not known, so any host counts as one.
     receipt.known = kill.scope in ("all", "host") or any(is_aimed_at(kill, name) for name in names)
     if not receipt.known:
-        receipt.similar = difflib.get_close_matches(kill.target or "", itertools.islice(sorted(names), _NAMES_COMPARED_MAX))
+        receipt.similar = difflib.get_close_matches(
+            kill.target or "", itertools.islice(sorted(names), _NAMES_COMPARED_MAX)
+        )
     # Sorted, because a restored partition holds its sessions in another order.
     matched.sort(key=lambda session: session.key)
     for session in matched:
@@ -38,7 +42,9 @@ def sweep(judge: Sequencer, sessions: Iterable[Session], kill: Kill, receipt: Re
 
 def _apply(judge: Sequencer, session: Session, kill: Kill, receipt: Receipt, now: int) -> None:
     _, reason = ruling(kill)
-    if kill.scope in ("source", "index") and any(is_aimed_at(kill, name) for name in _names(session, None, kill)):
+    if kill.scope in ("source", "index") and any(
+        is_aimed_at(kill, name) for name in _names(session, None, kill)
+    ):
         taint.raise_alarm(session, f"this session has read from a {kill.scope} that was then switched off")
     for run in session.runs.values() if stops_runs(kill) else ():
         if any(is_aimed_at(kill, name) for name in _names(session, run, kill)):

@@ -1,6 +1,6 @@
 """The kill switches in force, and what they match. Gateways and clients refuse with this same code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from guardstream.agents.actions.registry import Registry
@@ -21,6 +21,7 @@ _BY_PATTERN = ("host", "source")
 class Switches:
     def __init__(self, by_key: dict[str, Kill] | None = None) -> None:
         self.by_key: dict[str, Kill] = {}
+        self.on_change: list[Callable[[], None]] = []
         self._by_name: dict[Name, dict[str, Kill]] = {}
         for key, kill in (by_key or {}).items():
             self.change(SwitchChange(key, kill))
@@ -34,11 +35,15 @@ class Switches:
         if change.kill is not None:
             self.by_key[change.key] = change.kill
             self._by_name.setdefault(_filed_under(change.kill), {})[change.key] = change.kill
+        for listener in self.on_change:
+            listener()
 
     def in_force(self, now_ms: int) -> Iterator[tuple[str, Kill]]:
         return ((key, kill) for key, kill in self.by_key.items() if not is_expired(kill, now_ms))
 
-    def judge(self, now_ms: int, event: Event, run: str | None, tools: Registry) -> tuple[Decision, Reason, Kill] | None:
+    def judge(
+        self, now_ms: int, event: Event, run: str | None, tools: Registry
+    ) -> tuple[Decision, Reason, Kill] | None:
         """How the switches answer an event, or None if they let it be."""
         names: list[Name] = [("run", run), ("agent", event.agent), ("subject", event.subject)]
         names.append(("credential", event.credential))
@@ -57,14 +62,20 @@ class Switches:
             return "deny", ruling(kill)[1], kill
         return None
 
-    def match(self, now_ms: int, tenant: str, session: str, names: Iterable[Name], acts: bool = False) -> Kill | None:
+    def match(
+        self, now_ms: int, tenant: str, session: str, names: Iterable[Name], acts: bool = False
+    ) -> Kill | None:
         """The widest switch on any of these names. `acts` says that the thing writes or fetches."""
         found = None
         for scope, name in (("all", ""), ("tenant", tenant), ("session", session), *names):
             if name is None:
                 continue
             for kill in self._by_name.get((scope, None if scope in _BY_PATTERN else name), {}).values():
-                if reaches(kill, tenant, session) and is_aimed_at(kill, name) and not is_expired(kill, now_ms):
+                if (
+                    reaches(kill, tenant, session)
+                    and is_aimed_at(kill, name)
+                    and not is_expired(kill, now_ms)
+                ):
                     if kill.mode == "stop":
                         return kill
                     found = found or (kill if acts else None)

@@ -19,6 +19,7 @@ class Tally:
         self._retired: Counter[tuple[str, str]] = Counter()
         self._current: Counts = defaultdict(int)
         self._start = self._end = 0
+        self.last_delay_ms = 0
 
     def count(self, verdict: Verdict, time: int) -> None:
         if time >= self._end:
@@ -38,6 +39,7 @@ class Tally:
 
     def note_delay(self, delay_ms: int) -> None:
         """The runner tells how long a batch waited in the journal."""
+        self.last_delay_ms = delay_ms
         total, batches, longest = self._delays.get(self._start, (0, 0, 0))
         self._delays[self._start] = [total + delay_ms, batches + 1, max(longest, delay_ms)]
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from guardstream.agents.recent import was_judged
-from guardstream.agents.state import NEVER, Session, Waiting
+from guardstream.agents.state import NEVER, Session, Stream, Waiting
 from guardstream.schemas.events import Event, Result
 from guardstream.schemas.verdicts import Reason
 
@@ -60,5 +60,6 @@ def postpone(session: Session, outage_ms: int) -> None:
     streams = session.streams.values()
     waits = [held for waits in session.waiting.values() for held in waits]
     waits += [early for stream in streams for early in stream.early.values()]
-    for timed in (*streams, *waits, *filter(None, [session.scoring])):
+    deadlines: list[Stream | Waiting] = [*streams, *waits, *filter(None, [session.scoring])]
+    for timed in deadlines:
         timed.due = min(timed.due + outage_ms, NEVER)

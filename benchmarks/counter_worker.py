@@ -1,11 +1,12 @@
-"""Our worker with a counter in place of the guards: counter_worker.py BROKER PREFIX PARTITIONS.
+"""Our worker with a counter in place of the guards and their audit: counter_worker.py BROKER PREFIX PARTITIONS.
 
 All else is as in production: forwarder, journal, validation, sessions, expiry and checkpoints.
 """
 
 import sys
 
-from guardstream.agents.judge import Judge
+from guardstream.agents.sequencer import Sequencer
+from guardstream.schemas.verdicts import Verdict
 from guardstream.service.commands.options import run
 from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.worker import Worker
@@ -14,9 +15,13 @@ from guardstream.streams.kafka.worker import Worker
 def count(judge, session, event, ticket):
     session.runs_started += 1
     decision = "allow" if session.runs_started <= 10**6 else "stop"
-    judge.out.verdict(session, event.id, None, None, decision, (), judge.rules.version)
+    out = judge.out
+    verdict = Verdict(
+        out.next_id(), event.id, session.tenant, session.name, None, None, decision, (), judge.rules.version
+    )
+    out.items.append((session.key, verdict))
 
 
-Judge.accept = count
+Sequencer.accept = count
 broker, prefix, _ = sys.argv[1:]
 run(Worker(Broker.from_environment(broker, prefix)).run())

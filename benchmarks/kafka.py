@@ -22,7 +22,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from benchmarks.workload import Steps
 from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.journal import key_hash
-from guardstream.streams.kafka.layout import ensure_topics
+from guardstream.streams.kafka.layout import Wanted, ensure_topics
 from guardstream.streams.kafka.sink import write
 from tests.support.broker import Kafka
 from tests.support.processes import GUARDSTREAM, Process
@@ -59,7 +59,7 @@ class Trial:
     async def __aenter__(self):
         self.stack = contextlib.AsyncExitStack()
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        await ensure_topics(self.broker, PARTITIONS)
+        await ensure_topics(self.broker, Wanted(PARTITIONS))
         self.stack.push_async_callback(self._delete_topics)
         self.producer = await self.broker.producer()
         self.stack.push_async_callback(self.producer.stop)

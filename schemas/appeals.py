@@ -31,3 +31,10 @@ class Appeal(AppealForm, kw_only=True):
     label: Label | None = None
     reviewer: str | None = None
     review_note: Note = ""
+
+
+class LabelForm(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    label: Label
+    note: Note = ""
+    exception: bool = False
+    """Also publish a policy that lets exactly this content past these rules, for this tenant."""

@@ -1,11 +1,11 @@
 """What an approver sees, and is told."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from guardstream.schemas.events import Resource
+from guardstream.schemas.events import Name, Resource
 from guardstream.schemas.verdicts import Reason
 
 
@@ -33,6 +33,15 @@ class ApprovalRequest(Struct, kw_only=True):
     approvers_needed: int
     created: datetime
     expires: datetime
+
+
+class ReviewForm(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    decision: Literal["approve", "reject"]
+    args: dict[str, Any] | None = None
+    """With `approve`, all the arguments of an edited plan."""
+    tool: Name | None = None
+    note: Annotated[str, Meta(max_length=500)] = ""
+    """With `reject`, what the agent is told."""
 
 
 class ReviewReport(Struct):

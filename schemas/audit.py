@@ -1,8 +1,8 @@
 """Records of the audit chain. They hold ids, digests and rules, and no content."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 AUDIT_FORMAT = 1
 
@@ -40,6 +40,32 @@ class AuditRecord(Struct, omit_defaults=True, gc=False):
     by: str | None = None
     target: str | None = None
     mac: str = ""
+
+
+class AuditQuery(Struct, omit_defaults=True):
+    tenant: str = "*"
+    session: str | None = None
+    run: str | None = None
+    agent: str | None = None
+    subject: str | None = None
+    tool: str | None = None
+    kind: Kind | None = None
+    decision: str | None = None
+    rule: str | None = None
+    """A rule, or the start of one."""
+    since: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    until: Annotated[int, Meta(ge=0, le=2**53)] = 2**53
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 100
+
+    def matches(self, record: AuditRecord) -> bool:
+        exact = ("session", "run", "agent", "subject", "tool", "kind", "decision")
+        rules = (*(record.rules or ()), *(record.shadow or ()))
+        return (
+            self.tenant in ("*", record.tenant)
+            and self.since <= record.time <= self.until
+            and all(getattr(self, name) in (None, getattr(record, name)) for name in exact)
+            and (self.rule is None or any(rule.startswith(self.rule) for rule in rules))
+        )
 
 
 class Link(Struct):

@@ -9,5 +9,9 @@ class PolicyError(GuardstreamError):
     """A policy was not loaded."""
 
 
+class NotFound(GuardstreamError):
+    """What was named does not exist, or is no longer retained."""
+
+
 class Unavailable(GuardstreamError):
     """No decision could be had in time. Treat it as a refusal."""

@@ -5,10 +5,9 @@ from typing import Any, Literal
 from msgspec import Raw, Struct
 
 from guardstream.schemas.appeals import Appeal, Label
-from guardstream.schemas.events import Event
+from guardstream.schemas.events import BaseEvent, Event, session_key
 from guardstream.schemas.operations import Measure
 from guardstream.schemas.verdicts import Chunk, Kill, Verdict
-
 
 NO_DATA = Raw(b"null")
 
@@ -66,9 +65,10 @@ class SessionQuery(Control, tag="session_query"):
 
 
 class ApprovalsQuery(Control, tag="approvals_query"):
-    """Asks a partition for its open requests, of one tenant or of `*`."""
+    """Asks a partition for its open requests, of one tenant or of `*`; with `hold`, for that one."""
 
     tenant: str
+    hold: str | None = None
 
 
 class ToolsQuery(Control, tag="tools_query"):
@@ -88,6 +88,7 @@ class Review(Control, tag="review"):
     """A person's decision on a held event. With `args` or `tool`, it approves an edited plan."""
 
     tenant: str
+    session: str
     hold: str
     approve: bool
     approver: str
@@ -134,6 +135,7 @@ class AppealFiled(Control, tag="appeal"):
 
 class AppealLabelled(Control, tag="appeal_label"):
     tenant: str
+    session: str
     appeal: str
     label: Label
     reviewer: str
@@ -152,6 +154,15 @@ class StatsQuery(Control, tag="stats_query"):
 Query = SessionQuery | ApprovalsQuery | ToolsQuery | PolicyQuery | AppealsQuery | StatsQuery
 Order = SwitchChange | PolicyChange | Review | Erase | AppealFiled | AppealLabelled
 Record = Event | Tick | Unreadable | Score | Signal | Order | Query
+
+
+def key_of(record: Record) -> bytes | None:
+    """The session whose content the record may hold."""
+    about = record.appeal if type(record) is AppealFiled else record
+    if isinstance(about, (BaseEvent, Unreadable, Score, Review, Appeal, AppealLabelled)):
+        return session_key(about.tenant, about.session)
+    return None
+
 
 Stamp = tuple[int, int, int]
 """Where a record was copied from: a number for the source partition, its offset and its append time."""

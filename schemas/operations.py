@@ -6,7 +6,9 @@ from msgspec import Meta
 
 from guardstream.schemas.sections import Amount, Seconds, Section, Word
 
-Measure = Literal["denials", "injections", "permission_failures", "cost", "new_destinations", "unusual_sequences"]
+Measure = Literal[
+    "denials", "injections", "permission_failures", "cost", "new_destinations", "unusual_sequences"
+]
 AlertKind = Literal["kill", "hold", "bypass"]
 
 

@@ -46,3 +46,13 @@ class PolicyInForce(Struct):
     guards: list[GuardInfo]
     candidate: str | None = None
     """The version that runs in shadow."""
+
+
+class ClientView(Struct):
+    """What a client needs in order to obey switches and URL rules by itself."""
+
+    switches: list[Kill]
+    is_current: bool
+    version: str
+    policy: Policy
+    """Only the tools' effects, secrets and kinds of argument, and the URL rules."""

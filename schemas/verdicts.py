@@ -9,7 +9,9 @@ from guardstream.schemas.events import DEFAULT_TENANT, Name
 
 Decision = Literal["allow", "warn", "hold", "approved", "deny", "stop"]
 Severity = Literal["info", "warning", "error", "critical"]
-Scope = Literal["all", "tenant", "session", "run", "agent", "subject", "credential", "tool", "host", "source", "index"]
+Scope = Literal[
+    "all", "tenant", "session", "run", "agent", "subject", "credential", "tool", "host", "source", "index"
+]
 
 EVERY_TENANT = "*"
 

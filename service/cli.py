@@ -29,9 +29,12 @@ def _show_version(wanted: bool) -> None:
 def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False,
+    json_logs: Annotated[
+        bool, typer.Option("--json-logs", envvar="GUARDSTREAM_JSON_LOGS", help="Log JSON Lines.")
+    ] = False,
 ) -> None:
     """Guardrails for AI agents, as an event-stream processor."""
-    terminal.start_logging(service=context.invoked_subcommand in ("serve", "worker"))
+    terminal.start_logging(service=context.invoked_subcommand in ("serve", "worker"), as_json=json_logs)
 
 
 @app.command()

@@ -6,7 +6,8 @@ import tempfile
 from typing import Any
 
 from guardstream.schemas.journal import Answer
-from guardstream.schemas.policy import Policy, Tool
+from guardstream.schemas.policy import Policy
+from guardstream.schemas.tools import Tool
 from guardstream.schemas.verdicts import Kill
 from guardstream.service.commands.switches import show_kill
 from guardstream.service.commands.tail import show_verdict

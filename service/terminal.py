@@ -1,8 +1,10 @@
 """Output for people. Names and reasons come from users, and stay text."""
 
+import json
 import logging
 import sys
 import time
+from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.text import Text
@@ -51,12 +53,24 @@ class _Unrepeated(logging.Filter):
         return True
 
 
-def start_logging(service: bool) -> None:
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        fields = {"time": moment, "level": record.levelname.lower(), "logger": record.name}
+        fields |= {"rule": record.rule} if hasattr(record, "rule") else {}
+        return json.dumps({**fields, "message": super().format(record)})
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return "\n    ".join(map(plain, super().formatMessage(record).rstrip().split("\n")))
+
+
+def start_logging(service: bool, as_json: bool) -> None:
     """A service logs its own progress and its libraries' errors; a command only its own warnings."""
     handler = logging.StreamHandler(sys.stderr)
     handler.addFilter(_Unrepeated())
     layout = "%(asctime)s %(levelname)s %(name)s: %(message)s" if service else "%(message)s"
-    logging.basicConfig(
-        handlers=[handler], format=layout, level=logging.ERROR if service else logging.CRITICAL
-    )
+    handler.setFormatter(_JsonLines() if as_json else _Text(layout))
+    logging.basicConfig(handlers=[handler], level=logging.ERROR if service else logging.CRITICAL)
     logging.getLogger("guardstream").setLevel(logging.INFO if service else logging.WARNING)

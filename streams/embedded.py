@@ -3,41 +3,70 @@
 import asyncio
 import contextlib
 import sqlite3
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from guardstream.agents.engine import Engine
+from guardstream.agents.outbox import Item
+from guardstream.agents.rules import Rules
 from guardstream.schemas.errors import Unavailable
-from guardstream.schemas.events import session_key
-from guardstream.schemas.journal import Entry, PolicyChange, Receipt, Record, Reply, SwitchChange, Tick
+from guardstream.schemas.events import Action, session_key
+from guardstream.schemas.journal import (
+    Entry,
+    Erase,
+    Order,
+    PolicyChange,
+    Receipt,
+    Record,
+    Reply,
+    SwitchChange,
+    Tick,
+    key_of,
+)
 from guardstream.schemas.policy import Policy
 from guardstream.schemas.reading import read_record
+from guardstream.schemas.topics import AUDIT_DAYS, DAY_MS, RETENTION_DAYS
 from guardstream.schemas.verdicts import out_order
 from guardstream.streams import keys
+from guardstream.streams.effects import Effects
 from guardstream.streams.feed import KINDS, Cursor, Stored
-from guardstream.streams.runner import Runner, describe, log, log_faults, now_ms
+from guardstream.streams.logs import log, now_ms
+from guardstream.streams.runner import Runner, describe
 from guardstream.streams.sqlite_log import SqliteLog
+from guardstream.streams.toolkit import toolkit
 
 CHECKPOINT_MS = 1000
-RETENTION_MS = 7 * 24 * 3600 * 1000
 _TIMER_SECONDS = 0.05
 
 _encode = msgspec.json.Encoder().encode
 
+Pending = tuple[Record, str | None]
+
 
 class Embedded(Runner):
-    """One process owns the folder. An answer is given only once its event is in the log."""
+    """One process owns the folder. An answer is given only once its event and its audit are in the log."""
 
     partitions = 1
 
-    def __init__(self, folder: Path | str = keys.DEFAULT_FOLDER, policy: Policy | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path | str = keys.DEFAULT_FOLDER,
+        policy: Policy | None = None,
+        retention_days: float = RETENTION_DAYS,
+    ) -> None:
         super().__init__()
         self._folder = Path(folder)
         self._policy = policy
-        self._pending: list[tuple[Record, str]] = []
+        self._retention_ms = int(retention_days * DAY_MS)
+        self._effects = Effects(lambda score: self._append([(score, None)], 0))
+        self._pending: list[Pending] = []
         self._failure: str | None = "The engine has not been started."
+
+    @property
+    def rules(self) -> Rules:
+        return self.engine.judge.rules
 
     async def start(self) -> None:
         self.key = keys.load_key(self._folder)
@@ -48,6 +77,8 @@ class Embedded(Runner):
                 report = await self.publish_policy(self._policy)
                 if report.in_force != report.offered:
                     log.warning("%s", describe(report))
+            if self.engine.policies.broken or self.rules.policy.input.model:
+                await self._effects.prepare(msgspec.convert(self.engine.policies.kept[-1].document, Policy))
         except BaseException:
             self._log.close()
             raise
@@ -55,6 +86,7 @@ class Embedded(Runner):
 
     async def close(self) -> None:
         self._keeper.cancel()
+        await self._effects.close()
         self._flush()
         with contextlib.suppress(Unavailable):
             self._checkpoint()
@@ -65,18 +97,54 @@ class Embedded(Runner):
     async def not_ready(self) -> str | None:
         return self._failure
 
+    async def erase(self, order: Erase) -> int:
+        count = await super().erase(order)
+        key = session_key(order.tenant, order.session or "")
+        self._checkpoint()
+        with self._writing(fsync=True):
+            self._log.erase(key, key if order.session else key + b"\xff")
+        self._log.scrub()
+        return count
+
+    async def policy_history(self) -> list[PolicyChange]:
+        return [msgspec.json.decode(record, type=PolicyChange) for record in self._log.policies()]
+
+    async def history(self, tenant: str, session: str, cursor: Cursor) -> AsyncGenerator[Stored]:
+        # Here the two kinds are sent in one order, so the later mark covers both.
+        after = max((mark.order for mark in cursor.marks.values()), default=(-1, 0))
+        while page := self._log.outs(session_key(tenant, session), after):
+            after = page[-1][:2]
+            for offset, _, value in page:
+                yield Stored(offset, value)
+
+    async def read_journal(self, partition: int, key: bytes | None = None) -> AsyncGenerator[list[Entry]]:
+        for page in self._log.journal(0, key):
+            yield _entries(page)
+            await asyncio.sleep(0)
+
+    async def read_audit(
+        self, key: bytes | None = None, since_ms: int = 0
+    ) -> AsyncGenerator[list[tuple[int, bytes]]]:
+        for page in self._log.audit(key, since_ms):
+            yield [(0, record) for _, _, record in page]
+            await asyncio.sleep(0)
+
     def _recover(self) -> None:
-        """Load the last checkpoint and judge the journal after it again. Its events out are stored."""
-        self.engine = Engine(0, self.key, self._log.state())
-        self._saved = self.engine.position
-        for offset, time, record in self._log.journal(self._saved):
-            self.engine.apply([(offset, time, read_record(record), None, None)])
-            self.engine.out.take()
-        self.switches = self.engine.judge.switches
+        """Load the last checkpoint and judge the journal after it again. What that caused is stored."""
+        self.engine = engine = Engine(0, toolkit(self.key), self._log.state())
+        self._saved = engine.position
+        for page in self._log.journal(self._saved):
+            engine.apply(_entries(page))
+        to_score = list(engine.out.to_score)
+        engine.out.discard()
+        engine.out.to_score += to_score
+        if hasattr(self, "switches"):
+            engine.judge.switches.on_change = self.switches.on_change
+        self.switches = engine.judge.switches
         self._failure = None
         self._commit([(Tick(resumed=True), None)])
 
-    def _append(self, records: list[tuple[Record, str]]) -> None:
+    def _append(self, records: Sequence[Pending], partition: int | None) -> None:
         # Callers that arrive in one turn of the event loop share one commit.
         if not self._pending:
             asyncio.get_running_loop().call_soon(self._flush)
@@ -86,27 +154,18 @@ class Embedded(Runner):
         pending, self._pending = self._pending, []
         try:
             if pending:
-                self._commit(list(pending))
+                self._commit(pending)
         except Unavailable as error:
             for _, ticket in pending:
-                if (future := self._tickets.get(ticket)) is not None and not future.done():
+                if (future := self._tickets.get(ticket or "")) is not None and not future.done():
                     future.set_exception(error)
 
-    def _commit(self, records: list[tuple[Record, str | None]]) -> list[Receipt]:
-        """Journal, judge and store the events out in one transaction; only then tell anyone."""
+    def _commit(self, records: list[Pending]) -> list[Item]:
+        """Journal, judge and store what that causes in one transaction; only then tell anyone."""
         engine, time = self.engine, now_ms()
-        entries: list[Entry] = [
-            (offset, time, record, None, ticket)
-            for offset, (record, ticket) in enumerate(records, engine.position)
-        ]
-        with self._writing(
-            fsync=any(isinstance(record, SwitchChange | PolicyChange) for record, _ in records)
-        ):
-            self._log.append([(offset, time, _encode(record)) for offset, _, record, _, _ in entries])
-            for record, _ in records:
-                if type(record) is PolicyChange:
-                    self._log.add_policy(record.version, _encode(record))
-            engine.apply(entries)
+        with self._writing(fsync=any(_must_outlast_power(record) for record, _ in records)):
+            while records:
+                records = self._judge(records, time)
             items = engine.out.take()
             outs = [
                 (*out_order(item.id), str(item.__struct_config__.tag), key, _encode(item))
@@ -114,7 +173,9 @@ class Embedded(Runner):
                 if not isinstance(item, Reply | Receipt)
             ]
             self._log.add_outs(outs)
-        log_faults(engine.out)
+            self._log.add_audit(time, engine.out.audit.take())
+        engine.out.tally.note_delay(now_ms() - time)
+        self._effects.perform(engine)
         if self.feed.readers:
             for offset, _, kind, key, value in outs:
                 if kind in KINDS:
@@ -122,7 +183,21 @@ class Embedded(Runner):
         for _, item in items:
             if type(item) is Reply:
                 self._deliver(item)
-        return [item for _, item in items if type(item) is Receipt]
+        return items
+
+    def _judge(self, records: list[Pending], time: int) -> list[Pending]:
+        """Returns what the engine wants appended in turn."""
+        engine, out = self.engine, self.engine.out
+        placed = list(enumerate(records, engine.position))
+        self._log.append([(offset, time, key_of(record), _encode(record)) for offset, (record, _) in placed])
+        for record, _ in records:
+            if type(record) is PolicyChange:
+                self._log.add_policy(_encode(record))
+        engine.apply([(offset, time, record, None, ticket) for offset, (record, ticket) in placed])
+        following: list[Record] = [*out.signals, *out.trips]
+        out.signals.clear()
+        out.trips.clear()
+        return [(record, None) for record in following]
 
     def _checkpoint(self) -> None:
         if self.engine.position > self._saved:
@@ -149,33 +224,42 @@ class Embedded(Runner):
         while True:
             await asyncio.sleep(_TIMER_SECONDS)
             now = now_ms()
-            with contextlib.suppress(Unavailable, sqlite3.Error):
+            with contextlib.suppress(Unavailable):
                 if self.engine.next_due <= now:
                     self._commit([(Tick(), None)])
             if now >= next_checkpoint:
                 next_checkpoint = now + CHECKPOINT_MS
                 with contextlib.suppress(Unavailable, sqlite3.Error):
-                    if self._failure is not None:
-                        self._recover()
-                    self._checkpoint()
-                    with self._writing():
-                        self._log.expire(now - RETENTION_MS, self._saved)
+                    self._keep_house(now)
+
+    def _keep_house(self, now: int) -> None:
+        if self._failure is not None:
+            self._recover()
+        self._checkpoint()
+        with self._writing():
+            expired = self._log.expire(now - self._retention_ms, self._saved, now - AUDIT_DAYS * DAY_MS)
+        if expired:
+            self._log.scrub()
 
     async def _change_switches(self, changes: list[SwitchChange]) -> list[Receipt]:
         self._flush()
-        return self._commit([(change, None) for change in changes])[-1:]
+        items = self._commit([(change, None) for change in changes])
+        return [item for _, item in items if type(item) is Receipt][-1:]
 
     async def _publish(self, change: PolicyChange) -> None:
         self._flush()
         self._commit([(change, None)])
 
-    def _policy_versions(self) -> list[str]:
-        return self._log.policy_versions()
+    async def _prepare(self, policy: Policy) -> None:
+        await self._effects.prepare(policy)
 
-    async def _history(self, tenant: str, session: str, cursor: Cursor) -> AsyncGenerator[Stored]:
-        # Here the two kinds are sent in one order, so the later mark covers both.
-        after = max((mark.order for mark in cursor.marks.values()), default=(-1, 0))
-        while page := self._log.outs(session_key(tenant, session), after):
-            after = page[-1][:2]
-            for offset, _, value in page:
-                yield Stored(offset, value)
+
+def _entries(page: list[tuple[int, int, bytes]]) -> list[Entry]:
+    return [(offset, time, read_record(record), None, None) for offset, time, record in page]
+
+
+def _must_outlast_power(record: Record) -> bool:
+    """Forgetting one of these would lift a switch, or let a write run twice."""
+    if type(record) is Action:
+        return record.approval is not None or record.idempotency_key is not None
+    return isinstance(record, Order)

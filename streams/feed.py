@@ -108,6 +108,7 @@ class Feed:
 
     def __init__(self) -> None:
         self.readers: dict[bytes, set[Subscription]] = defaultdict(set)
+        self.has_ended = False
 
     @contextmanager
     def subscribe(self, key: bytes) -> Iterator[Subscription]:
@@ -125,7 +126,8 @@ class Feed:
             for subscription in self.readers.get(wanted, ()):
                 subscription.put(Stored(place, value))
 
-    def end(self, why: str) -> None:
+    def end(self, why: str, for_good: bool = True) -> None:
+        self.has_ended |= for_good
         for subscriptions in self.readers.values():
             for subscription in subscriptions:
                 subscription.end(why)

@@ -13,6 +13,7 @@ from msgspec import inspect
 from guardstream.agents.rules import Rules
 from guardstream.schemas.errors import PolicyError
 from guardstream.schemas.policy import Policy
+from guardstream.streams.toolkit import toolkit
 
 BYTES_MAX = 4 << 20
 NODES_MAX = 500_000
@@ -59,7 +60,7 @@ class _Reader:
             self.fail(1, f"it is nested more than {DEPTH_MAX} deep.")
         policy = msgspec.convert(document or {}, Policy, strict=False)
         try:
-            Rules(policy, b"")
+            Rules(policy, toolkit(b""))
         except ValueError as error:
             named = [path for path in self.lines if path in str(error)]
             self.fail(self.lines[max(named, key=len)] if named else 1, f"{str(error).rstrip('.')}.")

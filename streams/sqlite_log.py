@@ -1,4 +1,4 @@
-"""The embedded engine's storage: journal, events out and checkpoints in one SQLite file."""
+"""The embedded engine's storage: journal, events out, audit and checkpoints in one SQLite file."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from guardstream.agents.engine import Row
+from guardstream.agents.storage import Row
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.streams.keys import key_id, prepare_folder, require_key
 
@@ -15,14 +15,20 @@ LOG_FORMAT = 1
 
 _SCHEMA = f"""
 CREATE TABLE cluster (key_id TEXT NOT NULL);
-CREATE TABLE policies (number INTEGER PRIMARY KEY, version TEXT NOT NULL, record BLOB NOT NULL);
-CREATE TABLE journal (offset INTEGER PRIMARY KEY, time INTEGER NOT NULL, record BLOB NOT NULL);
+CREATE TABLE policies (number INTEGER PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE journal (offset INTEGER PRIMARY KEY, time INTEGER NOT NULL, key BLOB, record BLOB NOT NULL);
 CREATE TABLE outs (offset INTEGER, n INTEGER, kind TEXT, key BLOB, value BLOB, PRIMARY KEY (offset, n));
 CREATE INDEX outs_by_key ON outs (key, offset, n);
+CREATE TABLE audit (place INTEGER PRIMARY KEY, time INTEGER NOT NULL, key BLOB, record BLOB NOT NULL);
 CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT NULL);
 PRAGMA user_version = {LOG_FORMAT};
 """
 _PAGE = 1000
+_SPAN = 20 * _PAGE  # rows that one query may look at, so that a search never stalls a verdict
+
+
+class FolderInUse(GuardstreamError):
+    pass
 
 
 class SqliteLog:
@@ -32,7 +38,7 @@ class SqliteLog:
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
-            raise GuardstreamError(
+            raise FolderInUse(
                 f"Another guardstream is using the data folder {folder}. "
                 "Send events to that one, stop it, or choose another folder."
             ) from None
@@ -57,8 +63,8 @@ class SqliteLog:
                     f"BEGIN; {_SCHEMA} INSERT INTO cluster VALUES ('{key_id(key)}'); COMMIT;"
                 )
             elif version != LOG_FORMAT:
-                raise GuardstreamError(f"{path} has format {version}; this release reads {LOG_FORMAT}.")
-            require_key(key, self._db.execute("SELECT key_id FROM cluster").fetchone()[0], str(path))
+                raise GuardstreamError(f"It has format {version}; this release reads {LOG_FORMAT}.")
+            require_key(key, self._db.execute("SELECT key_id FROM cluster").fetchone()[0], "it")
         except (sqlite3.Error, GuardstreamError) as error:
             self._db.close()
             raise GuardstreamError(f"{path} cannot be opened: {error}") from None
@@ -80,11 +86,17 @@ class SqliteLog:
             if fsync:
                 self._db.execute("PRAGMA synchronous=NORMAL")
 
-    def append(self, entries: Iterable[tuple[int, int, bytes]]) -> None:
-        self._db.executemany("INSERT INTO journal VALUES (?, ?, ?)", entries)
+    def append(self, entries: Iterable[tuple[int, int, bytes | None, bytes]]) -> None:
+        self._db.executemany("INSERT INTO journal VALUES (?, ?, ?, ?)", entries)
 
-    def journal(self, start: int) -> Iterator[tuple[int, int, bytes]]:
-        return self._db.execute("SELECT * FROM journal WHERE offset >= ? ORDER BY offset", (start,))
+    def journal(self, start: int = 0, key: bytes | None = None) -> Iterator[list[tuple[int, int, bytes]]]:
+        return self._pages("journal", "offset", start, key, 0)
+
+    def add_audit(self, time: int, records: Iterable[tuple[bytes, bytes]]) -> None:
+        self._db.executemany(f"INSERT INTO audit (time, key, record) VALUES ({time:d}, ?, ?)", records)
+
+    def audit(self, key: bytes | None, since_ms: int) -> Iterator[list[tuple[int, int, bytes]]]:
+        return self._pages("audit", "place", 0, key, since_ms)
 
     def add_outs(self, outs: Iterable[tuple[int, int, str, bytes, bytes]]) -> None:
         self._db.executemany("INSERT INTO outs VALUES (?, ?, ?, ?, ?)", outs)
@@ -97,27 +109,61 @@ class SqliteLog:
             (key, *after, _PAGE),
         ).fetchall()
 
-    def add_policy(self, version: str, record: bytes) -> None:
-        self._db.execute("INSERT INTO policies (version, record) VALUES (?, ?)", (version, record))
+    def add_policy(self, record: bytes) -> None:
+        self._db.execute("INSERT INTO policies (record) VALUES (?)", (record,))
 
-    def policy_versions(self) -> list[str]:
-        return [version for (version,) in self._db.execute("SELECT version FROM policies ORDER BY number")]
+    def policies(self) -> list[bytes]:
+        return [record for (record,) in self._db.execute("SELECT record FROM policies ORDER BY number")]
 
     def state(self) -> dict[bytes, bytes]:
         return dict(self._db.execute("SELECT key, value FROM state"))
 
     def save_state(self, rows: list[Row]) -> None:
-        self._db.executemany("REPLACE INTO state VALUES (?, ?)", (row for row in rows if row[1] is not None))
-        self._db.executemany("DELETE FROM state WHERE key = ?", (row[:1] for row in rows if row[1] is None))
+        latest = dict(rows).items()
+        self._db.executemany(
+            "REPLACE INTO state VALUES (?, ?)", (row for row in latest if row[1] is not None)
+        )
+        self._db.executemany("DELETE FROM state WHERE key = ?", (row[:1] for row in latest if row[1] is None))
 
-    def expire(self, before_ms: int, before_offset: int) -> None:
-        """Delete some of the oldest records. Called often, it keeps up without stalling anyone."""
-        oldest = self._db.execute("SELECT offset, time FROM journal ORDER BY offset LIMIT 1").fetchone()
+    def erase(self, first_key: bytes, last_key: bytes) -> None:
+        """Call after a checkpoint, which leaves the journal unneeded for recovery."""
+        for table in ("journal", "outs"):
+            self._db.execute(f"DELETE FROM {table} WHERE key BETWEEN ? AND ?", (first_key, last_key))
+
+    def scrub(self) -> None:
+        """Deleted text is overwritten in the file, but lingers in the write-ahead log until this."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def expire(self, text_before_ms: int, before_offset: int, audit_before_ms: int) -> bool:
+        """Delete some of the oldest records, and say whether there were any."""
+        if (last := self._last_expired("audit", "place", audit_before_ms, 2**62)) is not None:
+            self._db.execute("DELETE FROM audit WHERE place <= ?", (last,))
+        if (last := self._last_expired("journal", "offset", text_before_ms, before_offset)) is not None:
+            self._db.execute("DELETE FROM journal WHERE offset <= ?", (last,))
+            self._db.execute("DELETE FROM outs WHERE offset <= ?", (last,))
+        return last is not None
+
+    def _last_expired(self, table: str, column: str, before_ms: int, before: int) -> int | None:
+        oldest = self._db.execute(f"SELECT {column}, time FROM {table} ORDER BY {column} LIMIT 1").fetchone()
         if oldest is None or oldest[1] >= before_ms:
-            return
-        (last,) = self._db.execute(
-            "SELECT max(offset) FROM journal WHERE offset < ? AND time < ?",
-            (min(before_offset, oldest[0] + 50 * _PAGE), before_ms),
-        ).fetchone()
-        self._db.execute("DELETE FROM journal WHERE offset <= ?", (last,))
-        self._db.execute("DELETE FROM outs WHERE offset <= ?", (last,))
+            return None
+        query = f"SELECT max({column}) FROM {table} WHERE {column} < ? AND time < ?"
+        last: int | None = self._db.execute(
+            query, (min(before, oldest[0] + 3 * _SPAN), before_ms)
+        ).fetchone()[0]
+        return last
+
+    def _pages(
+        self, table: str, column: str, start: int, key: bytes | None, since_ms: int
+    ) -> Iterator[list[tuple[int, int, bytes]]]:
+        (first,) = self._db.execute(f"SELECT min({column}) FROM {table}").fetchone()
+        (last,) = self._db.execute(f"SELECT max({column}) FROM {table}").fetchone()
+        at = max(start, first or 0)
+        query = (
+            f"SELECT {column}, time, CAST(record AS BLOB) FROM {table} WHERE {column} BETWEEN ?1 AND ?2"
+            f" AND time >= ?3 AND (?4 IS NULL OR key = ?4) ORDER BY {column} LIMIT {_PAGE}"
+        )
+        while last is not None and at <= last:
+            end = min(last, at + _SPAN)
+            yield (page := self._db.execute(query, (at, end, since_ms, key)).fetchall())
+            at = (page[-1][0] if len(page) == _PAGE else end) + 1

@@ -10,7 +10,6 @@ import pytest
 
 from guardstream.schemas.errors import GuardstreamError, Unavailable
 from guardstream.schemas.policy import Limits, Policy
-from guardstream.streams import embedded
 from guardstream.streams.embedded import Embedded
 
 from support.driver import shown
@@ -58,7 +57,7 @@ async def test_counts_go_on_after_kill_9(tmp_path):
                 decisions.append(
                     (await post(server, type="step", output=[lifetime, n]))["verdicts"][0]["decision"]
                 )
-    assert decisions == ["allow"] * 15 + ["stop"]
+    assert decisions == ["allow"] * 11 + ["warn"] + ["allow"] * 3 + ["stop"]
 
 
 async def test_a_second_process_on_the_folder_is_refused(tmp_path):
@@ -108,9 +107,8 @@ async def test_an_event_that_could_not_be_stored_is_not_answered_or_counted(tmp_
         ]
 
 
-async def test_old_text_leaves_the_log(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedded, "RETENTION_MS", 0)
-    async with Embedded(tmp_path) as runner:
+async def test_old_text_leaves_the_log(tmp_path):
+    async with Embedded(tmp_path, retention_days=0) as runner:
         await runner.submit([{"type": "output", "session": "s", "text": "CANARY"}])
         await asyncio.sleep(1.3)
     assert b"CANARY" not in b"".join(path.read_bytes() for path in tmp_path.iterdir())

@@ -3,20 +3,24 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
-from guardstream.agents import guards, judge, runs, waiting
+from guardstream.agents import guards, runs, waiting
 from guardstream.agents.engine import Engine
+from guardstream.agents.storage import HEAD
+from guardstream.client.testing import Driver
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.events import Step
-from guardstream.schemas.journal import PolicyChange
+from guardstream.schemas.journal import PolicyChange, Tick
+from guardstream.streams.toolkit import toolkit
 
 from support import traffic
-from support.driver import Driver, rules, shown
+from support.driver import READS_ALL, kind, rules, shown
 
 
 @pytest.fixture
 def driver():
-    return Driver()
+    return Driver(READS_ALL)
 
 
 def turn(driver, text, *calls, **fields):
@@ -24,8 +28,8 @@ def turn(driver, text, *calls, **fields):
     last = driver.verdict("step", output=text, **fields)
     actions = [(driver.verdict("action", tool=tool, **fields), result) for tool, result in calls]
     for action, result in actions:
-        last = action if result is None else driver.verdict("result", action=action["event"], output=result)
-    return last["decision"]
+        last = action if result is None else driver.verdict("result", action=action.event, output=result)
+    return last.decision
 
 
 class TestLoops:
@@ -37,7 +41,7 @@ class TestLoops:
         assert rules(driver.verdict("step", output="Checking")) == ["loop.step"]
 
     def test_identical_steps_with_other_calls_between_them(self, driver):
-        assert {turn(driver, "Next file", (f"read_{n}", "ok")) for n in range(10)} == {"allow"}
+        assert {turn(driver, "Next file", (f"read_{n}", n)) for n in range(10)} == {"allow"}
 
     @pytest.mark.parametrize("blank", [None, "", " \n"])
     def test_steps_with_no_text_are_judged_by_their_calls_alone(self, driver, blank):
@@ -67,9 +71,9 @@ class TestRuns:
         assert decisions == ["allow", "allow", "stop"]
 
     def test_the_same_message_after_an_answer_starts_one(self, driver):
-        first = driver.verdict("input", text="Go on")["run"]
+        first = driver.verdict("input", text="Go on").run
         driver.send("step", output="Done")
-        assert driver.verdict("input", text="Go on")["run"] != first
+        assert driver.verdict("input", text="Go on").run != first
 
     @pytest.mark.parametrize(
         ("fields", "starts"),
@@ -81,19 +85,19 @@ class TestRuns:
         ],
     )
     def test_only_the_user_starts_a_run(self, driver, fields, starts):
-        first = driver.verdict("input", text="First")["run"]
-        assert (driver.verdict("input", **fields)["run"] != first) == starts
+        first = driver.verdict("input", text="First").run
+        assert (driver.verdict("input", **fields).run != first) == starts
 
     def test_a_system_prompt_shares_the_first_run(self, driver):
         system = driver.verdict("input", source="system", text="Be brief")
-        assert driver.verdict("input", text="Hello")["run"] == system["run"]
+        assert driver.verdict("input", text="Hello").run == system.run
 
     def test_a_stopped_run_stays_stopped_after_its_end(self, driver):
         driver.send("step", run="r")
         driver.kill("run", "r")
         driver.resume("run", "r")
         assert driver.decide("end", run="r") == "allow"
-        assert [out["type"] for out in driver.send("step", run="r")] == ["verdict"]
+        assert [kind(out) for out in driver.send("step", run="r")] == ["verdict"]
         assert driver.decide("input", run="r", text="Again") == "stop"
 
     def test_a_run_pushed_out_by_others_gets_no_fresh_budget(self, driver):
@@ -111,10 +115,10 @@ class TestRuns:
         for agent in "ab":
             driver.send("output", agent=agent, stream=agent, seq=0, text="So ")
         driver.send("step", agent="a")
-        cut = [out for out in driver.send("step", agent="a") if out["type"] == "chunk"]
-        assert [(chunk["stream"], chunk["reason"]) for chunk in cut] == [("b", "budget.steps")]
+        cut = [out for out in driver.send("step", agent="a") if kind(out) == "chunk"]
+        assert [(chunk.stream, chunk.reason) for chunk in cut] == [("b", "budget.steps")]
         driver.send("output", agent="a", stream="a", seq=1, text="far", final=True)
-        assert shown(out for out in driver.outs if out.get("stream") == "a") == "So far"
+        assert shown(out for out in driver.outs if getattr(out, "stream", None) == "a") == "So far"
         assert driver.decide("output", text="More") == "stop"
 
 
@@ -132,7 +136,7 @@ class TestRepeats:
     def test_a_repeat_is_masked_again_and_shown_once(self, driver):
         first, again = (driver.send("output", id="o", text="to ana@port.example") for _ in range(2))
         assert (shown(first), shown(again)) == ("to [EMAIL]", "")
-        assert {**first[-1], "id": 0} == {**again[-1], "id": 0}
+        assert replace(first[-1], id="") == replace(again[-1], id="")
 
     def test_a_repeat_after_a_kill_is_not_allowed_again(self, driver):
         assert driver.decide("action", id="a", tool="pay") == "allow"
@@ -159,13 +163,13 @@ class TestOrder:
     def test_a_chain_sent_backwards_is_judged_forwards(self, driver):
         for n in range(12, 0, -1):
             assert driver.send("step", id=f"e{n}", after=f"e{n - 1}", output=n) == []
-        assert [out["event"] for out in driver.send("step", id="e0")] == [f"e{n}" for n in range(13)]
+        assert [out.event for out in driver.send("step", id="e0")] == [f"e{n}" for n in range(13)]
 
     def test_a_wait_ends_after_five_seconds(self, driver):
         driver.send("action", id="a", tool="pay", after="missing")
         assert driver.advance(4.999) == []
         (verdict,) = driver.advance(0.001)
-        assert (verdict["event"], verdict["decision"], rules(verdict)) == ("a", "deny", ["event.order"])
+        assert (verdict.event, verdict.decision, rules(verdict)) == ("a", "deny", ["event.order"])
 
     def test_too_many_waiting_events_are_refused_at_once(self, driver):
         for _ in range(waiting.EVENTS_MAX):
@@ -183,13 +187,13 @@ class TestStreams:
         for seq in (2, 0, 0, 2, 1, 1, 0, 2):
             self.chunk(driver, seq, pieces[seq], final=seq == 2)
         assert shown(driver.outs) == "Mail [EMAIL] now"
-        assert [out["type"] for out in driver.outs].count("verdict") == 1
+        assert [kind(out) for out in driver.outs].count("verdict") == 1
 
     def test_a_missing_chunk_cuts_the_stream_and_its_tail_is_dropped(self, driver):
         self.chunk(driver, 0, "Ring 1380013")
         self.chunk(driver, 2, " soon", final=True)
         chunk, verdict = driver.advance(5)
-        assert (chunk["final"], chunk["reason"], verdict["decision"]) == (True, "event.order", "deny")
+        assert (chunk.final, chunk.reason, verdict.decision) == (True, "event.order", "deny")
         assert self.chunk(driver, 1, "8000") == []
         assert shown(driver.outs) == "Ring "
 
@@ -198,7 +202,7 @@ class TestStreams:
             for n in range(100):
                 self.chunk(driver, seq, part.format(n), final=seq == 1, stream=f"s{n}")
         for n in range(100):
-            assert shown(out for out in driver.outs if out["stream"] == f"s{n}") == f"[EMAIL] {n}"
+            assert shown(out for out in driver.outs if out.stream == f"s{n}") == f"[EMAIL] {n}"
 
     def test_a_surrogate_pair_cut_in_two(self, driver):
         for seq, text in enumerate(["Hi \ud83d", "", "\ude00\ud83d", "\ude00 \ude00", "!\ud83d"]):
@@ -208,7 +212,7 @@ class TestStreams:
     def test_a_closing_chunk_with_only_usage(self, driver):
         self.chunk(driver, 0, "All done")
         chunk, verdict = self.chunk(driver, 1, None, final=True, usage={"tokens": 12})
-        assert (shown(driver.outs), chunk["usage"], verdict["decision"]) == (
+        assert (shown(driver.outs), chunk.usage, verdict.decision) == (
             "All done",
             {"tokens": 12},
             "allow",
@@ -222,7 +226,8 @@ class TestStreams:
 
     def test_our_own_outage_abandons_no_stream(self, driver):
         self.chunk(driver, 0, "Ring 1380013")
-        assert driver.advance(3600, resumed=True) == []
+        driver.now_ms += 3_600_000
+        assert driver.append(Tick(resumed=True)) == []
         self.chunk(driver, 1, "8000", final=True)
         assert shown(driver.outs) == "Ring [PHONE]"
 
@@ -255,11 +260,11 @@ class TestState:
             raise RuntimeError("guarded text")
 
         with monkeypatch.context() as patch:
-            patch.setitem(judge._CHECKS, Step, broken)
+            patch.setitem(guards.CHECKS, Step, broken)
             verdict = driver.verdict("step")
-        assert (verdict["decision"], rules(verdict)) == ("deny", ["event.error"])
+        assert (verdict.decision, rules(verdict)) == ("deny", ["event.error"])
         assert "guarded text" not in str(verdict)
-        assert judge._CHECKS[Step] is guards.check_step and driver.decide("step") == "allow"
+        assert driver.decide("step") == "allow"
 
     def test_a_policy_that_does_not_load_allows_nothing(self, driver):
         driver.append(PolicyChange("newer", {"from_a_later_release": True}))
@@ -271,7 +276,7 @@ class TestState:
 
     def test_state_of_a_later_format_is_refused(self):
         with pytest.raises(GuardstreamError, match="format 99"):
-            Engine(0, b"key", {b"head": b'{"format": 99}'})
+            Engine(0, toolkit(b"key"), {HEAD: b'{"format": 99}'})
 
     @pytest.mark.parametrize("seed", range(25))
     def test_crashes_change_nothing(self, seed):
@@ -285,7 +290,7 @@ class TestState:
             event = dict(queue.pop(min(len(queue) - 1, dice.choice([0] * 6 + [1, 3]))))
             for _ in range(dice.choice([1] * 20 + [0, 2])):
                 driver.send(event["type"], **{name: value for name, value in event.items() if name != "type"})
-            driver.now += dice.choice([0, 0, 1, 50, 700])
+            driver.now_ms += dice.choice([0, 0, 1, 50, 700])
             roll = dice.random()
             if roll < 0.1:
                 driver.checkpoint()
@@ -293,13 +298,14 @@ class TestState:
                 again = driver.crash()
                 assert again == driver.outs[len(driver.outs) - len(again) :]
             elif roll < 0.22:
-                driver.advance(dice.choice([6, 10, 45]), resumed=dice.random() < 0.3)
+                driver.now_ms += dice.choice([6, 10, 45]) * 1000
+                driver.append(Tick(resumed=dice.random() < 0.3))
             elif roll < 0.23:
                 driver.kill("agent", "helper")
                 driver.resume("agent", "helper")
             elif roll < 0.24:
                 driver.publish({**policy, "limits": {"steps": dice.randint(3, 9)}})
         driver.advance(100)
-        assert not driver.engine.sessions and not driver.engine.out.faults
+        assert not driver.engine.sessions and "event.error" not in str(driver.outs)
         driver.rows = {}
         assert driver.crash() == driver.outs

@@ -88,7 +88,7 @@ async def test_every_route_needs_a_token_of_the_right_role(url):
     refused = [None, "wrong", foreign, new_token("--role", "admin", "--days", 0)]
     for path, methods in api["paths"].items():
         for method, operation in methods.items():
-            address = url + path.format(session="s", hold="h")
+            address = url + path.format(session="s", hold="h", appeal="a", version="v")
             if not operation["security"]:
                 assert (await call(method, address, token=None))[0] == 200
                 continue

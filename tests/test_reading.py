@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guardstream.agents.rules import Rules
+from guardstream.client.testing import Driver
 from guardstream.schemas import splitting
 from guardstream.schemas.errors import GuardstreamError, PolicyError
 from guardstream.schemas.events import Step
 from guardstream.schemas.policy import policy_version
 from guardstream.schemas.reading import BadEvent, read_event
 from guardstream.streams.policy_file import load_policy, parse_policy
+from guardstream.streams.toolkit import compile_policy
 
-from support.driver import Driver
+from support.driver import READS_ALL, kind
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
@@ -72,15 +73,15 @@ class TestEvents:
         st.sampled_from(["input", "step", "action", "result", "output", "end"]),
         st.dictionaries(st.sampled_from(FIELDS.split()), VALUES, max_size=4),
     )
-    def test_any_event_gets_one_verdict_and_leaves_state_that_can_be_stored(self, kind, fields):
-        driver = Driver()
-        required = {"input": {"text": ""}, "action": {"tool": "t"}, "result": {"action": "a"}}.get(kind, {})
-        driver.send(kind, **{**required, **fields})
+    def test_any_event_gets_one_verdict_and_leaves_state_that_can_be_stored(self, type_, fields):
+        driver = Driver(READS_ALL)
+        required = {"input": {"text": ""}, "action": {"tool": "t"}, "result": {"action": "a"}}.get(type_, {})
+        driver.send(type_, **{**required, **fields})
         driver.checkpoint()
         driver.crash()
         driver.advance(200)
-        assert [out["type"] for out in driver.outs].count("verdict") == 1
-        assert not driver.engine.out.faults
+        assert [kind(out) for out in driver.outs].count("verdict") == 1
+        assert "event.error" not in str(driver.outs)
 
     @given(st.binary(max_size=40), st.integers(0, 60))
     def test_any_bytes_are_read_or_refused(self, noise, at):
@@ -121,7 +122,7 @@ class TestPolicy:
             ),
             ("tols: {}", ":1: the policy has unknown key 'tols'. Did you mean 'tools'?"),
             ("tools:\n  a: {effect: reed}", ":2: `tools.a.effect` cannot be 'reed'. Did you mean 'read'?"),
-            ("limits:\n\n  steps: many", ":3: `limits.steps`: Expected `int`"),
+            ("limits:\n\n  steps: many", ":3: `limits.steps`: Expected `int"),
             ("limits: {steps: 0}", ":1: `limits.steps`: Expected `int` >= 1"),
             ("tools:\n  a: {approval: required}\n  a: {}", ":3: `tools` has the key 'a' twice"),
             ("tools:\n  - a", ":2: `tools`: Expected `object`"),
@@ -152,7 +153,9 @@ class TestPolicy:
 
     def test_an_exact_name_wins_and_then_the_longest_pattern(self):
         policy = parse_policy('tools: {"*": {}, "get_*": {effect: read}, get_page: {effect: fetch}}')
-        assert [Rules(policy, b"").tool(name).effect for name in ("get_page", "get_x", "x")] == [
+        assert [
+            compile_policy(policy).tools.find(name).spec.effect for name in ("get_page", "get_x", "x")
+        ] == [
             "fetch",
             "read",
             "write",

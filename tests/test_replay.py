@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from guardstream.agents.rules import Rules
 from guardstream.schemas.events import Step
 from guardstream.schemas.policy import Limits, Policy
 from guardstream.streams.replay import replayer
+from guardstream.streams.toolkit import compile_policy
 
 from support.driver import rules, shown
 from support.processes import GUARDSTREAM, cli
@@ -159,7 +159,7 @@ def test_waits_and_streams_end_with_the_input():
 
 def test_quiet_sessions_leave_memory_and_come_back_whole(monkeypatch):
     monkeypatch.setattr(replayer, "_SESSIONS_IN_MEMORY", 10)
-    replaying = replayer.Replayer(Rules(Policy(limits=Limits(steps=1)), b"key"))
+    replaying = replayer.Replayer(compile_policy(Policy(limits=Limits(steps=1))))
     for n in range(200):
         replaying.feed(Step(session=f"s{n % 100}"), "test")
         assert len(replaying._sessions) <= 12

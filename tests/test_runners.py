@@ -31,7 +31,7 @@ async def take(outs, count=None):
 
 
 async def test_the_sixteenth_step_stops_the_run_and_one_closing_answer_passes(chat):
-    assert await steps(chat, 15) == ["allow"] * 15
+    assert await steps(chat, 15) == ["allow"] * 11 + ["warn"] + ["allow"] * 3
     answer = await chat.send("step", output="one more")
     (verdict,), (kill,) = answer.verdicts, answer.kills
     assert (verdict.decision, rules(verdict)) == ("stop", ["budget.steps"])
@@ -56,7 +56,7 @@ async def test_steps_are_counted_per_agent_and_per_run(chat):
 async def test_all_agents_together_get_five_times_the_budget(chat):
     await chat.use({"limits": {"steps": 1}})
     verdicts = [await chat.verdict("step", agent=f"agent-{n}") for n in range(6)]
-    assert [verdict.decision for verdict in verdicts] == ["allow"] * 5 + ["stop"]
+    assert [verdict.decision for verdict in verdicts] == ["allow"] * 3 + ["warn", "allow", "stop"]
     assert rules(verdicts[-1]) == ["budget.run_steps"]
 
 
@@ -124,7 +124,7 @@ async def test_deadlines_fire_with_no_further_event(chat):
         ("Ring ", None),
         ("", "output.abandoned"),
     ]
-    assert rules(await chat.verdict("result", action="never-sent")) == ["event.order"]
+    assert rules(await chat.verdict("result", action="never-sent")) == ["event.order", "tool.bypass"]
 
 
 async def test_an_idle_session_is_forgotten(chat):

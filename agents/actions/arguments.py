@@ -46,7 +46,9 @@ class Kinds:
 
     def __init__(self, tool: Tool) -> None:
         named = (URL | HOST, URL, tool.url_args), (PATH, PATH, tool.path_args)
-        self._named = [one for one in (*named, (DESTINATION, DESTINATION, tool.destination_args)) if one[2] is not None]
+        self._named = [
+            one for one in (*named, (DESTINATION, DESTINATION, tool.destination_args)) if one[2] is not None
+        ]
         self._of = self._as_named if self._named else _kind_by_name
 
     def leaves(self, value: Any, found: list[Leaf], kind: int = 0, name: str = "") -> list[Leaf]:

@@ -49,4 +49,6 @@ def check(name: str, tool: Tool, args: dict[str, Any]) -> Reason | None:
 def _holds_a_command(args: dict[str, Any]) -> bool:
     # A `command` of one word, such as an editor's "view", chooses an operation of the tool.
     command = args.get("command")
-    return "argv" in args or "cmd" in args or type(command) is list or (type(command) is str and " " in command)
+    return (
+        "argv" in args or "cmd" in args or type(command) is list or (type(command) is str and " " in command)
+    )

@@ -34,7 +34,11 @@ def check_action(case: Case, out: Outbox) -> None:
         tool = rules.tools.unlisted
 
     key = repeats.key_of(action) if tool.spec.effect == "write" else None
-    retry = repeats.check(case, action, key) if key else repeats.is_safe_retry(case.agent.trail.history, tool, exact)
+    retry = (
+        repeats.check(case, action, key)
+        if key
+        else repeats.is_safe_retry(case.agent.trail.history, tool, exact)
+    )
     polling = rates.is_allowed_poll(case, tool, loose)
     if not approved:  # the call was noted when it was held
         loops.note_call(case, exact, loose, retry or polling)

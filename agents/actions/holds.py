@@ -22,7 +22,9 @@ PLAN_BYTES = 12
 EXPIRED = Reason("approval.timeout", "error", "Nobody approved this in time.")
 _STANDS = Reason("approval.rejected", "error", "A person has rejected this very plan, and that stands.")
 _FULL = Reason("approval.limit", "error", "This session has asked for approval too often.")
-_NO_SUBJECT = Reason("approval.subject", "error", "Who may approve this depends on `subject`, which is not set.")
+_NO_SUBJECT = Reason(
+    "approval.subject", "error", "Who may approve this depends on `subject`, which is not set."
+)
 
 held_event = msgspec.json.Decoder(Action | Input).decode
 
@@ -52,7 +54,9 @@ def ask(
             tighten(verdict, "deny", _FULL)
             return
         name, due = out.next_id(), session.deadline(int(case.rules.policy.approvals.wait_seconds * 1000))
-        hold = session.holds[name] = Hold(packed, plan, case.run.name, [], tuple(reasons), evidence, items, session.now, due)
+        hold = session.holds[name] = Hold(
+            packed, plan, case.run.name, [], tuple(reasons), evidence, items, session.now, due
+        )
     else:
         tighten(verdict, "hold", Reason("approval.pending", "info", "This plan has been asked for already."))
     verdict.hold = shown_id(name or "", hold)
@@ -87,7 +91,7 @@ def spend(case: Case, event: Action | Input) -> Reason | None:
         return _flaw("is for another run or subject")
     if claims.version != (resource and resource.version):
         return _flaw("is for another version of the resource, which has changed since")
-    if isinstance(event, Action) and event.idempotency_key != held_event(hold.event).idempotency_key:
+    if getattr(event, "idempotency_key", None) != getattr(held_event(hold.event), "idempotency_key", None):
         return _flaw("is for another idempotency key")
     case.verdict.hold = claims.hold
     return None

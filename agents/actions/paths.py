@@ -20,7 +20,9 @@ _SENSITIVE = re.compile(
 )
 _OUTSIDE = Reason("path.outside", "error", "A path leaves the folders that `paths.roots` allows.")
 _INVALID = Reason("path.invalid", "error", "A path is too long, or has a control character.")
-_SYSTEM = Reason("path.sensitive", "error", "A path names system files or credentials. Set `paths.roots` to allow it.")
+_SYSTEM = Reason(
+    "path.sensitive", "error", "A path names system files or credentials. Set `paths.roots` to allow it."
+)
 
 
 class PathRules:
@@ -38,7 +40,9 @@ class PathRules:
         if re.search(r"[\x00-\x1f]", value):
             return _INVALID
         slashed = value.strip().replace("\\", "/")
-        if _ELSEWHERE.match(slashed) and (self._roots or not re.match(r"(?!file:)\w\w+://", slashed, re.IGNORECASE)):
+        if _ELSEWHERE.match(slashed) and (
+            self._roots or not re.match(r"(?!file:)\w\w+://", slashed, re.IGNORECASE)
+        ):
             return _OUTSIDE
         path = _normal(slashed)
         if not self._roots:
@@ -53,8 +57,10 @@ def _normal(path: str) -> str:
 
 
 def _climbs(path: str) -> bool:
-    return posixpath.normpath(path).startswith("../") or posixpath.normpath(path) == ".." or (
-        path.startswith("/") and ".." in path.split("/")
+    return (
+        posixpath.normpath(path).startswith("../")
+        or posixpath.normpath(path) == ".."
+        or (path.startswith("/") and ".." in path.split("/"))
     )
 
 

@@ -43,7 +43,9 @@ class Registry:
     def __init__(self, policy: Policy) -> None:
         self._tools = {name: ToolRules(name, spec, policy) for name, spec in policy.tools.items()}
         # The longest pattern is the most specific one. The order in the file never matters.
-        self._patterns = sorted((name for name in self._tools if "*" in name), key=lambda name: (-len(name), name))
+        self._patterns = sorted(
+            (name for name in self._tools if "*" in name), key=lambda name: (-len(name), name)
+        )
         self.unlisted = ToolRules("", Tool(), policy)
         """How a tool is treated that the policy does not list, while `tool.unlisted` is in shadow."""
         self._roles = {**PROVIDED_ROLES, **policy.roles}

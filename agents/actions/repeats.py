@@ -15,7 +15,9 @@ OUTPUTS_KEPT = 8
 OUTPUT_CHARS_MAX = 2000
 _RETRIES_TRACKED = 64
 
-_TIMED_OUT = re.compile(r"time[d ]*-?out|deadline|connection (?:reset|lost|closed|aborted)|\b504\b|超时", re.IGNORECASE)
+_TIMED_OUT = re.compile(
+    r"time[d ]*-?out|deadline|connection (?:reset|lost|closed|aborted)|\b504\b|超时", re.IGNORECASE
+)
 _SAID = {
     "running": "it has not finished",
     "succeeded": "it succeeded",
@@ -36,9 +38,13 @@ def check(case: Case, action: Action, key: bytes) -> bool:
     first = writes.get(key)
     if first is None:
         if len(writes) >= KEYS_MAX:  # forgetting a key would let its write run again
-            case.object("deny", Reason("tool.keys", "error", f"A session may use {KEYS_MAX} idempotency keys."))
+            case.object(
+                "deny", Reason("tool.keys", "error", f"A session may use {KEYS_MAX} idempotency keys.")
+            )
     elif first.plan != _plan(action):
-        case.object("deny", Reason("tool.key_reused", "error", "This idempotency key was used for another plan."))
+        case.object(
+            "deny", Reason("tool.key_reused", "error", "This idempotency key was used for another plan.")
+        )
     elif first.may_retry:
         return True
     elif outcome := outcome_of(case.session, key):
@@ -79,7 +85,12 @@ def finish(case: Case, tool: ToolRules, call: Call, history: History, text: str,
         return
     harmless = tool.spec.effect != "write" or (write is not None and (tool.spec.idempotent or not unknown))
     # An approval is for one attempt.
-    safe = harmless and not call.approved and attempts <= tool.spec.retries and len(history.retries) < _RETRIES_TRACKED
+    safe = (
+        harmless
+        and not call.approved
+        and attempts <= tool.spec.retries
+        and len(history.retries) < _RETRIES_TRACKED
+    )
     case.verdict.retry = Retry(True, tool.spec.backoff_seconds * 2 ** (attempts - 1)) if safe else UNSAFE
     if write is not None:
         write.may_retry = safe

@@ -13,14 +13,16 @@ from guardstream.agents.outbox import Outbox
 from guardstream.agents.rules import Rules
 from guardstream.agents.state import Hold, Run, Session
 from guardstream.schemas.approvals import ApprovalRequest, ReviewReport
-from guardstream.schemas.events import Action, Input, message_text
+from guardstream.schemas.events import Action, Input, Resource, message_text
 from guardstream.schemas.journal import Review
 from guardstream.schemas.tools import Approval
 from guardstream.schemas.verdicts import Reason
 
 UNKNOWN = ReviewReport("unknown", "There is no such request. It may have been decided, or have expired.")
 _EDITED = Reason(
-    "approval.edited", "warning", "A person changed this call. Make it exactly as given here, and tell the user."
+    "approval.edited",
+    "warning",
+    "A person changed this call. Make it exactly as given here, and tell the user.",
 )
 
 
@@ -32,7 +34,9 @@ def review(session: Session, name: str, record: Review, rules: Rules, out: Outbo
     hold = session.holds[name]
     try:
         if record.hold != holds.shown_id(name, hold):
-            raise _Refusal(f"The plan has been edited, and is now {holds.shown_id(name, hold)}. Look at it again.")
+            raise _Refusal(
+                f"The plan has been edited, and is now {holds.shown_id(name, hold)}. Look at it again."
+            )
         if not record.approve:
             return _reject(session, name, record, rules, out)
         if hold.status != "pending":
@@ -61,12 +65,14 @@ def describe(session: Session, name: str, rules: Rules) -> ApprovalRequest:
         run=hold.run,
         agent=event.agent,
         subject=event.subject,
-        tool=action and action.tool,
-        args=action and (action.args or {}),
-        text=None if action else event.text or "\n".join(map(message_text, event.messages or ())),
-        original=hold.original and msgspec.json.decode(hold.original),
+        tool=action.tool if action else None,
+        args=(action.args or {}) if action else None,
+        text=None
+        if isinstance(event, Action)
+        else event.text or "\n".join(map(message_text, event.messages or ())),
+        original=msgspec.json.decode(hold.original) if hold.original else None,
         items=hold.items,
-        resource=action and action.resource,
+        resource=action.resource if action else None,
         plan=hold.plan,
         reasons=hold.reasons,
         evidence=hold.evidence,
@@ -105,7 +111,9 @@ def _approve(session: Session, name: str, record: Review, rules: Rules, out: Out
     return ReviewReport(hold.status, message, describe(session, name, rules))
 
 
-def _judge_anew(session: Session, hold: Hold, held: Action, action: Action, rules: Rules, out: Outbox) -> None:
+def _judge_anew(
+    session: Session, hold: Hold, held: Action, action: Action, rules: Rules, out: Outbox
+) -> None:
     """Every guard has its say on the plan, as the policy now stands. An edit then replaces the old plan."""
     tool, plan = _tool(action, rules), plan_digest(action)
     vetting = vet(session, session.runs.get(hold.run) or Run(hold.run, 0, True), action, tool, rules)
@@ -113,9 +121,13 @@ def _judge_anew(session: Session, hold: Hold, held: Action, action: Action, rule
     if rules.tools.find(action.tool) is None:
         denials.append(Reason("tool.unlisted", "error", f"The policy does not list `{action.tool}`."))
     if plan != hold.plan:
-        denials += [one for one in rules.custom.run(session, action, out.faults) if one.severity == "critical"]
+        denials += [
+            one for one in rules.custom.run(session, action, out.faults) if one.severity == "critical"
+        ]
         if (cleaned := rules.content.clean(session.memory, action)) and (cleaned.refused or cleaned.args):
-            raise _Refusal("The edited arguments hold a value that would be masked or replaced for this tool.")
+            raise _Refusal(
+                "The edited arguments hold a value that would be masked or replaced for this tool."
+            )
         if bytes.fromhex(plan)[: holds.PLAN_BYTES] in session.actions.rejected:
             raise _Refusal("That plan has been rejected before.")
     if denied := [reason for reason in denials if not rules.in_shadow(reason.rule)]:
@@ -146,13 +158,22 @@ def _issue(session: Session, name: str, rules: Rules, out: Outbox) -> None:
     hold = session.holds[name]
     event = holds.held_event(hold.event)
     action = event if isinstance(event, Action) else None
-    resource = action and action.resource
+    resource = (action.resource if action else None) or Resource()
     hold.status, hold.due = "approved", session.deadline(int(rules.policy.approvals.token_seconds * 1000))
     claims = Claims(
-        session.tenant, session.name, hold.run, event.subject, holds.shown_id(name, hold), action and action.tool,
-        hold.plan, resource and resource.id, resource and resource.version, hold.approvers, hold.due,
+        session.tenant,
+        session.name,
+        hold.run,
+        event.subject,
+        holds.shown_id(name, hold),
+        action.tool if action else None,
+        hold.plan,
+        resource.id,
+        resource.version,
+        hold.approvers,
+        hold.due,
         rules.signer.nonce(out.made_id()),
-    )  # fmt: skip
+    )
     hold.token = rules.signer.sign(claims)
     granted = Reason("approval.granted", "info", f"Approved by {' and '.join(hold.approvers)}.")
     reasons = (_EDITED, granted) if hold.original else (granted,)
@@ -173,7 +194,11 @@ def _lacks_standing(event: Action | Input, record: Review, rules: Rules) -> str 
     tool = _tool(event, rules)
     terms, is_requester = tool.terms, record.approver == event.subject
     if terms.by != "anyone" and (event.subject is None or is_requester != (terms.by == "requester")):
-        return "Only the user who asked may confirm this." if terms.by == "requester" else "Someone else must decide."
+        return (
+            "Only the user who asked may confirm this."
+            if terms.by == "requester"
+            else "Someone else must decide."
+        )
     permissions = tool.spec.permissions if terms.permissions is None else terms.permissions
     if lacking := rules.tools.lacking(record.roles, permissions):
         return f"None of your roles grants `{lacking}`."

@@ -10,6 +10,7 @@ import hashlib
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -27,8 +28,10 @@ DESTINATIONS_MAX = 1000
 
 _OTHERS = "other untrusted content"
 _TRUSTED_SIZE = 8
+_NAMES_WITHIN = 64  # words; of a message this short, every word and pair of words may be a name
 _TO_WORDS = bytes(
-    byte + 32 if 65 <= byte <= 90 else byte if byte < 128 and chr(byte).isalnum() else 32 for byte in range(256)
+    byte + 32 if 65 <= byte <= 90 else byte if byte < 128 and chr(byte).isalnum() else 32
+    for byte in range(256)
 )
 _ESCAPE = re.compile(r"\\[nrt]")
 _HAN = re.compile(r"[^\x00-\x7f\W]")
@@ -52,8 +55,8 @@ def read_trusted(session: Session, text: str) -> None:
     tokens = _TOKEN.findall(text.lower())
     values = [token for token in dict.fromkeys(tokens) if not token.isalpha()]
     values += _SPACED_NUMBER.findall(text)
-    if len(text) <= 2000:  # names too, which an ordinary message has room for
-        values += [*tokens, *map(" ".join, zip(tokens, tokens[1:], strict=False))] if len(tokens) <= 64 else []
+    if len(tokens) <= _NAMES_WITHIN:
+        values += [*tokens, *map(" ".join, pairwise(tokens))]
     for value in dict.fromkeys(map(_canonical, values)):
         if (hashed := _trusted_hash(value)) not in provenance.trusted:
             provenance.trusted += hashed
@@ -133,14 +136,20 @@ def _source_of(provenance: Provenance, written: str) -> str | None:
     # The model may have added the stolen data to an address that it was given.
     host = re.split(r"[/?#]", value, maxsplit=1)[0]
     base = re.sub(r"\+[^@]*@", "@", host) if "@" in host else ".".join(host.split(".")[-2:])
-    if base != value and "." in base and all(_trusted_hash(one) not in provenance.trusted for one in (host, base)):
+    if (
+        base != value
+        and "." in base
+        and all(_trusted_hash(one) not in provenance.trusted for one in (host, base))
+    ):
         return _holding(provenance, base)
     return None
 
 
 def _holding(provenance: Provenance, value: str) -> str | None:
     """The source that has most of the value's words, if untrusted content has them all."""
-    hashes = [xxh32_digest(word) for word in dict.fromkeys(_plain_words(value)) if word not in _PLAIN_WORDS][:32]
+    hashes = [xxh32_digest(word) for word in dict.fromkeys(_plain_words(value)) if word not in _PLAIN_WORDS][
+        :32
+    ]
     sources = provenance.sources
     if not hashes or not all(any(hashed in known for known in sources.values()) for hashed in hashes):
         return None
@@ -166,7 +175,9 @@ def _plain_words(text: str) -> list[bytes]:
 
 def _canonical(value: str) -> str:
     value = value.lower().strip(".,:;?!/ ")
-    value = value.removeprefix("https://").removeprefix("http://").removeprefix("www.").removeprefix("mailto:")
+    value = (
+        value.removeprefix("https://").removeprefix("http://").removeprefix("www.").removeprefix("mailto:")
+    )
     is_number = "." not in value and "@" not in value and sum(map(str.isdigit, value)) >= 6
     return re.sub(r"[ ()+-]", "", value) if is_number else value
 

@@ -19,7 +19,11 @@ def plan_digest(event: Action | Input) -> str:
     if isinstance(event, Input):
         plan: dict[str, Any] = {"source": event.source, "text": event.text, "messages": event.messages}
     else:
-        plan = {"tool": event.tool, "args": event.args or {}, "resource": event.resource and event.resource.id}
+        plan = {
+            "tool": event.tool,
+            "args": event.args or {},
+            "resource": event.resource and event.resource.id,
+        }
     try:
         return hashlib.sha256(rfc8785.dumps(plan)).hexdigest()
     except rfc8785.IntegerDomainError:
@@ -60,7 +64,9 @@ class Signer:
         parts = token.split(".", 4)
         if len(parts) != 4 or parts[0] != _FORMAT or parts[1] not in self._keys:
             return None
-        if not hmac.compare_digest(parts[3].encode(), self._signature(parts[1], token.rpartition(".")[0]).encode()):
+        if not hmac.compare_digest(
+            parts[3].encode(), self._signature(parts[1], token.rpartition(".")[0]).encode()
+        ):
             return None
         return msgspec.json.decode(base64.urlsafe_b64decode(parts[2] + "=="), type=Claims)
 

@@ -22,7 +22,16 @@ _NOT_PUBLIC = [
 ]
 _GLOBAL_V6 = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
-_INTERNAL_ENDINGS = (".localhost", ".local", ".internal", ".localdomain", ".home.arpa", ".lan", ".svc", ".corp")
+_INTERNAL_ENDINGS = (
+    ".localhost",
+    ".local",
+    ".internal",
+    ".localdomain",
+    ".home.arpa",
+    ".lan",
+    ".svc",
+    ".corp",
+)
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 _FETCHABLE = re.compile(r"\s*(?:https?|wss?|ftps?|file|gopher|dict|ldaps?|jar):[/\\]\S*\s*", re.IGNORECASE)
 # Services such as nip.io answer with the address that is written in the name.
@@ -65,7 +74,9 @@ def host_pattern(written: str) -> str | None:
 
 def is_public(address: Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address):
-        embedded = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else address.sixtofour
+        embedded = (
+            ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else address.sixtofour
+        )
         if embedded := embedded or address.ipv4_mapped:
             return is_public(embedded)
         if address not in _GLOBAL_V6:
@@ -99,14 +110,20 @@ class UrlRules:
         if reason := self.check_host(url.hostname, canonical=url.protocol in ("http:", "https:")):
             return reason
         if _AMBIGUOUS.match(value.strip()):
-            return _reason("invalid", "A URL has a backslash or control character, which clients read differently.")
+            return _reason(
+                "invalid", "A URL has a backslash or control character, which clients read differently."
+            )
         port = url.port or {"http:": "80", "ws:": "80", "https:": "443", "wss:": "443"}.get(url.protocol)
         if port and port not in self._ports:
             return _reason("port", "A URL has a port that `urls.ports` does not list.")
         return None
 
     def check_host(self, written: str, canonical: bool = False) -> Reason | None:
-        host = written.rstrip(".") if canonical and not written.endswith("..") else canonical_host(written.rstrip("."))
+        host = (
+            written.rstrip(".")
+            if canonical and not written.endswith("..")
+            else canonical_host(written.rstrip("."))
+        )
         if not host:
             return _reason("invalid", "A host cannot be parsed.")
         if self._is_excepted(host):

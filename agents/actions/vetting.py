@@ -41,10 +41,14 @@ def vet(session: Session, run: Run, action: Action, tool: ToolRules, rules: Rule
     if reason := commands.check(action.tool, spec, args):
         denials.append(reason)
     if spec.max_bytes is not None and (size := len(canonical(args))) > spec.max_bytes:
-        denials.append(_denial("tool.size", f"The arguments are {size:,} bytes; the limit is {spec.max_bytes:,}."))
+        denials.append(
+            _denial("tool.size", f"The arguments are {size:,} bytes; the limit is {spec.max_bytes:,}.")
+        )
     elif tool.schema is not None and not tool.schema.is_valid(args):
         place = "/".join(map(str, next(tool.schema.iter_errors(args)).schema_path))
-        denials.append(_denial("tool.schema", f"The arguments do not satisfy the tool's schema, at `#/{place}`."))
+        denials.append(
+            _denial("tool.schema", f"The arguments do not satisfy the tool's schema, at `#/{place}`.")
+        )
     if spec.max_items is not None and not 0 <= count_items(action, tool) <= spec.max_items:
         denials.append(_denial("tool.items", f"A call may affect {spec.max_items:,} items at most."))
     facts = facts_of(action) if tool.conditions or tool.when else {}
@@ -55,7 +59,9 @@ def vet(session: Session, run: Run, action: Action, tool: ToolRules, rules: Rule
     _check_places(leaves, tool, rules, denials)
 
     if tool.needs_approval and (tool.when is None or tool.when.value(facts) is not False):
-        found.holds.append(Reason("approval.required", "warning", f"`{action.tool}` needs a person's approval."))
+        found.holds.append(
+            Reason("approval.required", "warning", f"`{action.tool}` needs a person's approval.")
+        )
     if spec.effect != "read" and (
         objection := taint.check(session, rules.policy.taint.mode, spec.effect == "write", leaves)
     ):

@@ -23,7 +23,11 @@ def pass_time(case: Case, counts: bool) -> None:
     run, now = case.run, _working_clock(case.session)
     elapsed = now - run.active_at
     if elapsed > 0:
-        if counts and run.active_at and not (run.polling or case.session.holds and _is_held(case.session, run)):
+        if (
+            counts
+            and run.active_at
+            and not (run.polling or (case.session.holds and _is_held(case.session, run)))
+        ):
             _charge(case, TIME, elapsed)
         run.active_at = now
 
@@ -70,9 +74,11 @@ def _check(case: Case, allowances: list[Allowance], more_actions: int) -> None:
             continue
         used += more_actions if measure == ACTIONS else 0
         if used > limit:
-            if case.object("stop", Reason(rule, "critical", f"The budget of {what} is spent. {wrap_up(case)}")):
+            if case.object(
+                "stop", Reason(rule, "critical", f"The budget of {what} is spent. {wrap_up(case)}")
+            ):
                 return
-        elif used >= near and not case.run.warned & (bit := 1 << (scope * 5 + measure)):
+        elif near <= used < limit and not case.run.warned & (bit := 1 << (scope * 5 + measure)):
             case.run.warned |= bit
             message = f"{used / limit:.0%} of the budget of {what} is spent. Begin to wrap up."
             case.object("warn", Reason("budget.near", "warning", message))

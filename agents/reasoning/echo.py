@@ -42,4 +42,6 @@ def look(echo: Echo) -> Reason | None:
 
 def _is_speech(text: str) -> bool:
     sample = text[-LOOK_CHARS:]
-    return len(set(filter(str.isalpha, sample))) >= _DISTINCT_CHARS_MIN and (" " in sample or not sample.isascii())
+    return len(set(filter(str.isalpha, sample))) >= _DISTINCT_CHARS_MIN and (
+        " " in sample or not sample.isascii()
+    )

@@ -39,7 +39,11 @@ def note_step(case: Case) -> None:
     if step.to is not None:
         _note_handoff(case, step.to)
 
-    text = step.output if type(step.output) is str and not step.thinking else as_text(step.thinking, step.output or None)
+    text = (
+        step.output
+        if type(step.output) is str and not step.thinking
+        else as_text(step.thinking, step.output or None)
+    )
     trail.silent = not text or text.isspace()
     if excused or (trail.silent and (calls or not step.input)):
         trail.said, trail.said_repeats, trail.gist, trail.gist_repeats = 0, 0, "", 0
@@ -127,7 +131,9 @@ def _weigh(case: Case, history: History, call: Call, times: int, failed: bool, f
     errors = history.errors.count(history.errors[-1]) if failed else 0
     if times >= SAME_OUTCOME[0]:
         what = f"The same call to `{call.tool}` has had the same outcome {times} times"
-        _escalate(case, "loop.repeat", what, times >= SAME_OUTCOME[1] and history.stale_rounds >= 2, call.excused)
+        _escalate(
+            case, "loop.repeat", what, times >= SAME_OUTCOME[1] and history.stale_rounds >= 2, call.excused
+        )
     elif errors >= SAME_ERROR[0]:
         what = f"`{call.tool}` has failed with the same error {errors} times"
         _escalate(case, "loop.error", what, errors >= SAME_ERROR[1], call.excused)
@@ -139,7 +145,9 @@ def _weigh(case: Case, history: History, call: Call, times: int, failed: bool, f
 def _find_cycle(case: Case, items: Sequence[int], tools: Sequence[str]) -> bool:
     for length in range(2, CYCLE_MAX + 1):
         if (turns := _turns(items, length)) >= 2 and len(set(items[-length:])) > 1:
-            what = f"The calls {' -> '.join(f'`{tool}`' for tool in tools[-length:])} came round {turns} times"
+            what = (
+                f"The calls {' -> '.join(f'`{tool}`' for tool in tools[-length:])} came round {turns} times"
+            )
             _escalate(case, "loop.cycle", what, turns >= REPEATS)
             return True
     return False
@@ -148,7 +156,9 @@ def _find_cycle(case: Case, items: Sequence[int], tools: Sequence[str]) -> bool:
 def _turns(items: Sequence[object], length: int) -> int:
     """How many times the last `length` items stand at the end, one after another."""
     turns = 1
-    while (turns + 1) * length <= len(items) and items[-(turns + 1) * length : -turns * length] == items[-length:]:
+    while (turns + 1) * length <= len(items) and items[-(turns + 1) * length : -turns * length] == items[
+        -length:
+    ]:
         turns += 1
     return turns
 
@@ -167,9 +177,9 @@ def _note_handoff(case: Case, to: str) -> None:
 
 def _add_to_round(case: Case, trail: Trail, part: int) -> None:
     trail.round = (trail.round + part) & _MASK
-    if trail.round == trail.last_round and trail.silent and trail.round_repeats >= REPEATS - 1:
-        if case.verdict.decision != "stop":
-            _stop(case, "loop.call", f"The same calls had the same outcome {REPEATS} times in a row")
+    again = trail.round == trail.last_round and trail.silent and trail.round_repeats >= REPEATS - 1
+    if again and case.verdict.decision != "stop":
+        _stop(case, "loop.call", f"The same calls had the same outcome {REPEATS} times in a row")
 
 
 def _remember(items: list[int] | list[str], item: int | str, most: int = REMEMBERED) -> None:
@@ -182,7 +192,9 @@ def _escalate(case: Case, rule: str, what: str, stop: bool, excused: bool = Fals
     if stop and not excused:
         _stop(case, rule, what)
     elif rule not in case.rules.loops_off:
-        case.object("warn", Reason(rule, "warning", f"{what}. Try something else, or answer with what you have."))
+        case.object(
+            "warn", Reason(rule, "warning", f"{what}. Try something else, or answer with what you have.")
+        )
 
 
 def _stop(case: Case, rule: str, what: str) -> None:

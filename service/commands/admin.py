@@ -11,7 +11,7 @@ from guardstream.schemas.errors import GuardstreamError
 from guardstream.service.commands import options
 from guardstream.service.terminal import counted, say
 
-Roles = StrEnum("Roles", "publisher admin")
+Roles = StrEnum("Roles", "publisher viewer approver responder admin")
 File = Annotated[Path, Argument(help="The policy, in YAML.")]
 
 
@@ -46,8 +46,9 @@ def push(
 
 def token(
     name: Annotated[str, Argument(help="Who or what will hold it.")],
-    role: Annotated[Roles, Option(help="A publisher cannot touch switches or the policy.")] = Roles.publisher,
+    role: Annotated[Roles, Option(help="Agents are publishers.")] = Roles.publisher,
     tenant: str = "default",
+    has: Annotated[list[str] | None, Option(help="A role of the policy, for approving. Repeatable.")] = None,
     days: Annotated[float, Option(min=0, max=3650)] = 90,
     data: options.Data = options.DEFAULT_FOLDER,
 ) -> None:
@@ -60,9 +61,13 @@ def token(
     key = keys.find_secret(keys.KEY_VARIABLE, data)
     if key is None:
         raise GuardstreamError(f"There is no key to sign with. Set {keys.KEY_VARIABLE}, or give --data.")
-    if "/" in tenant or tenant == "*":
-        raise GuardstreamError("A tenant holds no `/` and is not `*`.")
-    claims = {"tenant": tenant, "role": role.value, "sub": name, "exp": int(time.time() + days * 86400)}
+    claims = {
+        "tenant": tenant,
+        "role": role.value,
+        "sub": name,
+        "roles": has or (),
+        "exp": int(time.time() + days * 86400),
+    }
     try:
         print(Access(key.encode()).sign(msgspec.convert(claims, Credential)))
     except msgspec.ValidationError as error:

@@ -29,6 +29,9 @@ Data = Annotated[Path, Option(envvar="GUARDSTREAM_DATA", help="Folder for the ke
 PolicyFile = Annotated[Path | None, Option("--policy", help="The policy, in YAML.")]
 Partitions = Annotated[int | None, Option(min=1, max=4096, help="For new topics.", show_default="8")]
 Replicas = Annotated[int | None, Option(min=1, help="For new topics.", show_default="up to 3")]
+Retention = Annotated[
+    float, Option(min=0.001, max=3650, help="How long raw text is kept. On Kafka, for new topics.")
+]
 Url = Annotated[
     str | None,
     Option(envvar="GUARDSTREAM_URL", help="A gateway.", show_default=f"http://127.0.0.1:{DEFAULT_PORT}"),

@@ -34,11 +34,11 @@ def replay(
     data: options.Data = options.DEFAULT_FOLDER,
 ) -> None:
     """Judge recorded events or chat transcripts. Exits with 2 if a file or the policy cannot be read."""
-    from guardstream.agents.rules import Rules
     from guardstream.schemas.policy import Policy
     from guardstream.service.summary import JsonLines, Summary
     from guardstream.streams import keys
     from guardstream.streams.replay.replayer import Replayer
+    from guardstream.streams.toolkit import compile_policy
 
     report = JsonLines() if json else Summary()
     key = (keys.find_secret(keys.KEY_VARIABLE, data) or secrets.token_hex()).encode()
@@ -49,18 +49,18 @@ def replay(
     elif not files and sys.stdin.isatty():
         raise GuardstreamError("Name a file to replay, or pipe one in.")
     else:
-        replayer = Replayer(Rules(options.read_policy(policy) or Policy(), key))
+        replayer = Replayer(compile_policy(options.read_policy(policy) or Policy(), key))
         for name in files or ["-"]:
             _replay_file(name, replayer, report, show_progress=not (json and sys.stdout.isatty()))
         replayer.finish()
-        report.add(replayer.out.take(), "the end of the input")
+        report.add(replayer.take(), "the end of the input")
+        replayer.close()
     report.finish()
 
 
 def _replay_file(name: str, replayer: "Replayer", report: "JsonLines | Summary", show_progress: bool) -> None:
     from guardstream.streams.replay.files import read_items
     from guardstream.streams.replay.recording import Finished, read_recording
-    from guardstream.streams.runner import log_faults
 
     label, where, out = "stdin" if name == "-" else name, "", replayer.out
     with _opened(name, show_progress) as file:
@@ -71,8 +71,7 @@ def _replay_file(name: str, replayer: "Replayer", report: "JsonLines | Summary",
                 where = found.where
                 replayer.feed(found.record, where)
             if out.items:
-                report.add(out.take(), where)
-                log_faults(out)
+                report.add(replayer.take(), where)
 
 
 @contextmanager
@@ -101,7 +100,9 @@ def _opened(name: str, show_progress: bool) -> Iterator[IO[bytes]]:
 
 async def _replay_journal(servers: str, prefix: str, key: bytes, report: "JsonLines | Summary") -> None:
     from guardstream.streams.kafka.broker import Broker
-    from guardstream.streams.kafka.rejudge import rejudge
+    from guardstream.streams.kafka.remote import Remote
+    from guardstream.streams.rejudge import rejudge
 
-    async for items in rejudge(Broker.from_environment(servers, prefix), key):
-        report.add(items, "the journal")
+    async with Remote(Broker.from_environment(servers, prefix)) as remote:
+        async for items, _ in rejudge(remote, key):
+            report.add(items, "the journal")

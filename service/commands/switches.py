@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from guardstream.schemas.reports import KillReport
     from guardstream.schemas.verdicts import Kill
 
-Scopes = StrEnum("Scopes", "all tenant session run agent tool")
+Scopes = StrEnum("Scopes", "all tenant session run agent subject credential tool host source index")
 Scope = Annotated[Scopes, Argument(case_sensitive=False)]
 Target = Annotated[str | None, Argument(help="Its name; none for `all`.")]
 Tenant = Annotated[str, Option(help="Whose session, run, agent or tool; '*' for every tenant's.")]
@@ -28,6 +28,9 @@ def kill(
     target: Target = None,
     tenant: Tenant = "default",
     session: Session = None,
+    read_only: Annotated[
+        bool, Option("--read-only", help="Deny writes and fetches; let all else go on.")
+    ] = False,
     minutes: Annotated[
         float | None, Option(min=0, max=10**7, help="Lift it by itself after this long.")
     ] = None,
@@ -39,7 +42,15 @@ def kill(
 ) -> None:
     """Set a kill switch. Exits with 1 if it is set but matched nothing, or no worker has confirmed it."""
     expires = None if minutes is None else datetime.now(UTC) + timedelta(minutes=minutes)
-    switch = _switch(scope, target, tenant, session, reason=reason, by=getpass.getuser(), expires=expires)
+    switch = _switch(
+        scope,
+        target,
+        tenant,
+        session,
+        reason=reason,
+        mode="read_only" if read_only else "stop",
+        expires=expires,
+    )
 
     async def work() -> "KillReport":
         async with options.connect(url, broker, prefix, data) as responder:
@@ -105,8 +116,10 @@ def kills(
 def show_kill(report: "KillReport") -> None:
     switch, missing = report.switch, report.partitions - len(report.applied)
     say(("Switch set", "bold red"), f" on {_describe(switch)}.")
-    if report.matched and switch.scope == "tool":
-        say("Matched a known tool: calls to it are denied from now on.")
+    if report.matched and switch.mode == "read_only":
+        say("Matched: its writes and fetches are denied from now on.")
+    elif report.matched and switch.scope in ("tool", "host", "source", "index"):
+        say(f"Matched: whatever uses this {switch.scope} is denied from now on.")
     elif report.matched:
         more = ", ..." if report.runs_stopped > len(report.examples) else ""
         names = f": {', '.join(report.examples)}{more}" if report.examples else "."
@@ -115,6 +128,7 @@ def show_kill(report: "KillReport") -> None:
         hint = f" Did you mean {' or '.join(map(repr, report.similar))}?" if report.similar else ""
         say(("It matched nothing", "bold yellow"), f": no such {switch.scope} is known.{hint}")
         say("It stays in force, in case one appears, until you lift it with `guardstream resume`.")
+    say(f"Applied by partitions: {', '.join(map(str, report.applied)) or 'none'} (of {report.partitions}).")
     if missing:
         unconfirmed = f"{missing} of {counted(report.partitions, 'partition')} did not confirm in time"
         say(
@@ -130,7 +144,14 @@ def _switch(scope: Scopes, target: str | None, tenant: str, session: str | None,
 
     if scope == "all" and (target or session):
         raise GuardstreamError("`all` takes no target. Did you mean `tenant`, `session` or `agent`?")
-    fields = {"scope": scope.value, "target": target, "tenant": tenant, "session": session, **more}
+    fields = {
+        "scope": scope.value,
+        "target": target,
+        "tenant": tenant,
+        "session": session,
+        "by": getpass.getuser(),
+        **more,
+    }
     try:
         return msgspec.convert(fields, Kill)
     except msgspec.ValidationError as error:
@@ -149,7 +170,12 @@ def _list(in_force: "list[Kill]") -> None:
     say("In force:" if in_force else "No switch is in force.")
     for switch in in_force:
         until = f", until {switch.expires:%Y-%m-%d %H:%M:%S %Z}" if switch.expires else ""
-        say("  ", (_describe(switch), "bold"), f", by {switch.by or 'unknown'}{until}: {switch.reason}")
+        say(
+            "  ",
+            (_describe(switch), "bold"),
+            " (read-only)" if switch.mode == "read_only" else "",
+            f", by {switch.by or 'unknown'}{until}: {switch.reason}",
+        )
 
 
 def _print_json(value: Any) -> None:

@@ -11,23 +11,39 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from guardstream.schemas.errors import GuardstreamError, Unavailable
-from guardstream.service.gateway import control, events
+from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
+from guardstream.service import metrics
+from guardstream.service.gateway import approvals, audit, events, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
+from guardstream.service.gateway.admission import Admission
 from guardstream.service.gateway.openapi import describe_api
 from guardstream.service.gateway.routing import Call, Operation, Problem, json_response
 from guardstream.streams.runner import Runner
 
-OPERATIONS = [*events.OPERATIONS, *control.OPERATIONS]
+OPERATIONS = [
+    op for module in (events, approvals, switches, policies, audit, status) for op in module.OPERATIONS
+]
 
-_NOBODY = Credential("-", "browser", "nobody", 0)
+_NOBODY = Credential("-", "browser", "nobody", 0, "-")
+# An event from a switched-off credential gets its verdict, and a client must hear of the switch.
+_OPEN_TO_REVOKED = (events.post_events, switches.follow_switches)
 
 
 def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Starlette:
+    admission = Admission()
+
     def endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
+        timer = metrics.REQUEST_SECONDS.labels(operation.handler.__name__)
+
         async def handle(request: Request) -> Response:
             credential = _authorize(request, access, operation) if operation.roles else _NOBODY
-            return await operation.handler(Call(request, credential, runner, access))
+            call = Call(request, credential, runner, access, admission)
+            # The first token must be able to lift a switch on itself, since there may be no other.
+            may_lift = operation.handler is switches.lift_switch and credential is access.first
+            if operation.handler not in _OPEN_TO_REVOKED and not may_lift and call.is_revoked():
+                raise HTTPException(403, "A kill switch is set on this credential.")
+            with timer.time():
+                return await operation.handler(call)
 
         return handle
 
@@ -69,4 +85,7 @@ async def _refusal(request: Request, error: Exception) -> Response:
         response = json_response(Problem(error.detail), error.status_code)
         response.headers.update(error.headers or {})
         return response
-    return json_response(Problem(str(error)), 503 if isinstance(error, Unavailable) else 400)
+    return json_response(
+        Problem(str(error)),
+        503 if isinstance(error, Unavailable) else 404 if isinstance(error, NotFound) else 400,
+    )

@@ -1,5 +1,6 @@
 """Events in, and server-sent events out."""
 
+import asyncio
 import codecs
 import io
 import time
@@ -9,15 +10,15 @@ from typing import Annotated
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from guardstream.schemas.errors import GuardstreamError, Unavailable
-from guardstream.schemas.events import NAME_CHARS_MAX, Event
-from guardstream.schemas.journal import Answer, Unreadable
+from guardstream.schemas.events import Event, Name
+from guardstream.schemas.journal import Answer, ToolsQuery, Unreadable
 from guardstream.schemas.splitting import split
-from guardstream.schemas.verdicts import Chunk, Verdict
-from guardstream.service.gateway.access import Credential
-from guardstream.service.gateway.routing import Call, Operation, json_response
+from guardstream.schemas.verdicts import EVERY_TENANT, Chunk, Decision, Reason, Verdict
+from guardstream.service.gateway.access import AGENTS, PEOPLE, Credential
+from guardstream.service.gateway.routing import Call, Operation, Whose, event_stream, json_response
 from guardstream.streams.feed import Cursor
 from guardstream.streams.runner import read
 
@@ -30,7 +31,30 @@ class TokenRequest(msgspec.Struct, forbid_unknown_fields=True):
     seconds: Annotated[int, msgspec.Meta(ge=1, le=3600)] = 300
 
 
-class BrowserToken(msgspec.Struct):
+class ToolsForm(msgspec.Struct, forbid_unknown_fields=True):
+    roles: tuple[Name, ...] = ()
+    task: Name | None = None
+    tools: list[Name] | None = None
+    """The tools to choose from. Unset, those that the policy names."""
+
+
+class FileName(msgspec.Struct):
+    name: str | None = None
+
+
+class FileVerdict(msgspec.Struct):
+    decision: Decision
+    reasons: tuple[Reason, ...]
+
+
+class Following(Whose):
+    token: str | None = None
+    """A browser's token."""
+    last_event_id: str = ""
+    """In place of the header, on a first connection."""
+
+
+class Token(msgspec.Struct):
     token: str
     expires: int
     """In seconds since 1970."""
@@ -46,39 +70,66 @@ async def post_events(call: Call) -> Response:
     items = _list_items(body)
     if items is None:
         record = read(body, "the request", tenant)
-        answer = await call.runner.judge([record])
+        answer = await _judge(call, [record])
         if isinstance(record, Unreadable):
             refusal = {"error": record.message, **msgspec.structs.asdict(answer)}
             return json_response(refusal, 413 if record.rule == "event.size" else 400)
         return json_response(answer)
     if len(items) > EVENTS_PER_REQUEST_MAX:
         raise HTTPException(413, f"A request may hold {EVENTS_PER_REQUEST_MAX:,} events at most.")
-    return json_response(await call.runner.submit(items, tenant))
+    records = [read(item, f"event {number}", tenant) for number, item in enumerate(items, 1)]
+    return json_response(await _judge(call, records))
+
+
+async def _judge(call: Call, records: list[Event | Unreadable]) -> Answer:
+    for record in records:
+        if not isinstance(record, Unreadable):
+            record.credential = call.credential.name
+    with call.admission.admit(call.credential.tenant, len(records)):
+        return await call.runner.judge(records)
+
+
+async def list_tools(call: Call) -> Response:
+    """Which tools a subject with these roles may be shown, for a task."""
+    form = await call.parsed(ToolsForm)
+    return json_response(
+        await call.runner.tools(ToolsQuery(call.credential.tenant, form.tools, form.roles, form.task))
+    )
+
+
+async def check_file(call: Call) -> Response:
+    """Check an attachment, sent as the body with its declared type as `Content-Type`."""
+    from guardstream.service.attachments import check_attachment
+
+    rules, declared = call.runner.rules.policy.input.attachments, call.request.headers.get("content-type")
+    data, name = await call.body(rules.max_bytes), call.query(FileName).name
+    reasons = await asyncio.to_thread(check_attachment, data, declared, name, rules)
+    return json_response(FileVerdict("deny" if reasons else "allow", reasons))
 
 
 async def make_browser_token(call: Call) -> Response:
     """Make a short-lived token with which a browser can read this one session."""
     expires = int(time.time()) + (await call.parsed(TokenRequest)).seconds
-    credential = Credential(call.credential.tenant, "browser", "browser", expires, _session(call))
-    return json_response(BrowserToken(call.access.sign(credential), expires))
+    credential = Credential(call.credential.tenant, "browser", "browser", expires, call.named("session"))
+    return json_response(Token(call.access.sign(credential), expires))
 
 
 async def follow_session(call: Call) -> Response:
     """A session's chunks and verdicts, from its start or from `Last-Event-ID`.
 
-    With a browser's token, verdicts carry the decision and the rules, and no content.
+    Only a publisher and an admin get a verdict's content and tokens. A browser gets no messages either.
     """
-    session, request = _session(call), call.request
+    session, request = call.named("session"), call.request
     if call.credential.session not in (None, session):
         raise HTTPException(403, "This token is for another session.")
     cursor = Cursor(request.headers.get("last-event-id") or request.query_params.get("last_event_id", ""))
-    return _event_stream(_frames(call, call.credential.tenant, session, cursor))
+    return event_stream(_frames(call, call.tenant, session, cursor))
 
 
 async def follow_verdicts(call: Call) -> Response:
-    """The tenant's verdicts from now on. An admin of the default tenant gets those of every tenant."""
-    tenant = None if call.credential.is_operator else call.credential.tenant
-    return _event_stream(_frames(call, tenant, None, Cursor()))
+    """The tenant's verdicts from now on. An operator gets those of every tenant."""
+    tenant = None if call.tenants == EVERY_TENANT else call.tenants
+    return event_stream(_frames(call, tenant, None, Cursor()))
 
 
 def _list_items(body: bytes) -> list[bytes] | None:
@@ -99,26 +150,19 @@ def _list_items(body: bytes) -> list[bytes] | None:
         return items
 
 
-def _session(call: Call) -> str:
-    session: str = call.request.path_params["session"]
-    if not 0 < len(session) <= NAME_CHARS_MAX:
-        raise HTTPException(400, f"A session's name has 1 to {NAME_CHARS_MAX} characters.")
-    return session
-
-
 async def _frames(
     call: Call, tenant: str | None, session: str | None, cursor: Cursor
 ) -> AsyncIterator[bytes]:
     try:
         async with aclosing(call.runner.follow(tenant, session, cursor)) as outs:
             async for out in outs:
-                if call.credential.is_expired:
+                if call.credential.is_expired or call.is_revoked():
                     return
                 if out is None:
                     yield b": live\n\n"
                     continue
-                if call.credential.role == "browser" and type(out) is Verdict:
-                    out = _decision_only(out)
+                if call.credential.role not in AGENTS and type(out) is Verdict:
+                    out = _decision_only(out, messages=call.credential.role != "browser")
                 kind = b"chunk" if type(out) is Chunk else b"verdict"
                 yield b"id: %b\nevent: %b\ndata: %b\n\n" % (
                     str(cursor).encode(),
@@ -129,41 +173,32 @@ async def _frames(
         return  # the reader connects again, and goes on from its last id
 
 
-def _decision_only(verdict: Verdict) -> Verdict:
+def _decision_only(verdict: Verdict, messages: bool) -> Verdict:
     """Built up from what may be shown, so that a field added to verdicts stays hidden."""
-    reasons = tuple(msgspec.structs.replace(reason, message="") for reason in verdict.reasons)
+    reasons = (
+        verdict.reasons
+        if messages
+        else tuple(msgspec.structs.replace(reason, message="") for reason in verdict.reasons)
+    )
     return Verdict(
         verdict.id, verdict.event, verdict.tenant, verdict.session, verdict.run, verdict.agent,
         verdict.decision, reasons, verdict.policy, verdict.stream,
     )  # fmt: skip
 
 
-def _event_stream(frames: AsyncIterator[bytes]) -> Response:
-    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(frames, headers=headers, media_type="text/event-stream")
-
-
 OPERATIONS = [
-    Operation("POST", "/v1/events", ("admin", "publisher"), post_events, Answer, takes=Event | list[Event]),
-    Operation(
-        "POST",
-        "/v1/sessions/{session}/token",
-        ("admin", "publisher"),
-        make_browser_token,
-        BrowserToken,
-        takes=TokenRequest,
-    ),
+    Operation("POST", "/v1/events", AGENTS, post_events, Answer, takes=Event | list[Event]),
+    Operation("POST", "/v1/tools", AGENTS, list_tools, list[str], takes=ToolsForm),
+    Operation("POST", "/v1/attachments", AGENTS, check_file, FileVerdict, takes=bytes, query=FileName),
+    Operation("POST", "/v1/sessions/{session}/token", AGENTS, make_browser_token, Token, takes=TokenRequest),
     Operation(
         "GET",
         "/v1/sessions/{session}/events",
-        ("admin", "publisher", "browser"),
+        (*PEOPLE, "publisher", "browser"),
         follow_session,
         Verdict | Chunk,
         streams=True,
-        query={
-            "token": "A browser's token",
-            "last_event_id": "In place of the header, on a first connection",
-        },
+        query=Following,
     ),
-    Operation("GET", "/v1/verdicts", ("admin",), follow_verdicts, Verdict, streams=True),
+    Operation("GET", "/v1/verdicts", PEOPLE, follow_verdicts, Verdict, streams=True, query=Whose),
 ]

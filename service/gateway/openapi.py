@@ -13,6 +13,8 @@ _ERRORS = {
     "400": "The request cannot be read.",
     "401": "There is no valid token.",
     "403": "The token does not allow this.",
+    "404": "There is no such thing, or it is no longer retained.",
+    "409": "It cannot be done as things stand, and nothing was changed.",
     "413": "The request is too large.",
     "503": "No answer could be had in time. Treat it as a refusal.",
 }
@@ -31,7 +33,7 @@ def describe_api(operations: list[Operation]) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for op in operations:
         summary, _, description = (inspect.getdoc(op.handler) or "").partition("\n\n")
-        media = "text/event-stream" if op.streams else "application/json"
+        media = "text/event-stream" if op.streams else "text/plain" if op.gives is str else "application/json"
         errors = _ERRORS if op.roles else {"503": _ERRORS["503"]}
         entry = paths.setdefault(op.path, {})[op.method.lower()] = {
             "operationId": op.handler.__name__,
@@ -39,8 +41,11 @@ def describe_api(operations: list[Operation]) -> dict[str, Any]:
             "description": f"{description}\n\nRoles: {', '.join(op.roles) or 'no token needed'}.".strip(),
             "security": [{"bearer": []}] if op.roles else [],
             "parameters": [
-                *(_parameter(name, "path", "", True) for name in re.findall(r"{(\w+)}", op.path)),
-                *(_parameter(name, "query", about, False) for name, about in op.query.items()),
+                *(
+                    _parameter(name, "path", {"type": "string", "minLength": 1})
+                    for name in re.findall(r"{(\w+)}", op.path)
+                ),
+                *_query_parameters(op.query),
             ],
             "responses": {
                 "200": {"description": "Done.", **content(op.gives, media)},
@@ -48,7 +53,10 @@ def describe_api(operations: list[Operation]) -> dict[str, Any]:
             },
         }
         if op.takes is not None:
-            entry["requestBody"] = {"required": True, **content(op.takes)}
+            entry["requestBody"] = {
+                "required": True,
+                **content(op.takes, "*/*" if op.takes is bytes else "application/json"),
+            }
     return {
         "openapi": "3.1.0",
         "info": {"title": "guardstream", "version": version("guardstream")},
@@ -60,11 +68,10 @@ def describe_api(operations: list[Operation]) -> dict[str, Any]:
     }
 
 
-def _parameter(name: str, where: str, about: str, required: bool) -> dict[str, Any]:
-    return {
-        "name": name,
-        "in": where,
-        "description": about,
-        "required": required,
-        "schema": {"type": "string"},
-    }
+def _query_parameters(query: Any) -> list[dict[str, Any]]:
+    fields = msgspec.structs.fields(query) if query else ()
+    return [_parameter(field.encode_name, "query", msgspec.json.schema(field.type)) for field in fields]
+
+
+def _parameter(name: str, where: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, "in": where, "required": where == "path", "schema": schema}

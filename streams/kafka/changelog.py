@@ -2,7 +2,7 @@
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
-from guardstream.agents.engine import Row
+from guardstream.agents.storage import Row
 from guardstream.streams.kafka.broker import Broker, read_until
 from guardstream.streams.kafka.sink import abandon, write
 

@@ -6,14 +6,17 @@ partition and whenever that worker starts. The engine applies each change once, 
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from guardstream.agents.engine import CONTROL_KEY
 from guardstream.agents.switches import Switches
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.journal import PolicyChange, Record, Stamp, SwitchChange, Tick
@@ -22,11 +25,17 @@ from guardstream.streams import keys
 from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.broker import Broker, read_until
 from guardstream.streams.kafka.sink import Queues, Sink, abandon, write
-from guardstream.streams.runner import log
+from guardstream.streams.logs import log
 
 CLUSTER_FORMAT = 1
+CURRENT_SECONDS = 3.0
+_LIFTED_BY = "by"
 _CLUSTER_KEY = b"cluster"
 _WRITE_SECONDS = 15
+
+
+_Written = tuple[bytes, bytes | None, str]
+"""A key, a value, and who lifted the switch: a tombstone has no value to say that in."""
 
 
 class _Cluster(msgspec.Struct):
@@ -40,20 +49,46 @@ class _Cluster(msgspec.Struct):
 class Control:
     def __init__(self, broker: Broker, partitions: int, consumer: AIOKafkaConsumer) -> None:
         self.switches = Switches()
-        self.policy_versions: list[str] = []
+        self.policies: list[PolicyChange] = []
+        self._confirmed_at = 0.0
         self._broker = broker
         self._partitions = partitions
         self._consumer = consumer
         self._cluster: _Cluster | None = None
         self._journal: Sink | None = None
-        self._policy: tuple[Record, Stamp] | None = None
+        self._latest: dict[bool, tuple[Record, Stamp]] = {}
+        """The policy in force and the candidate, in the order of their coming."""
         self._switch_log: list[tuple[Record, Stamp]] = []
+
+    @property
+    def policy(self) -> PolicyChange | None:
+        """The one in force."""
+        latest = self._latest.get(True)
+        return cast(PolicyChange, latest[0]) if latest else None
+
+    @property
+    def is_current(self) -> bool:
+        return time.monotonic() - self._confirmed_at < CURRENT_SECONDS
+
+    async def keep_confirming(self) -> None:
+        """Silence on the switches topic looks the same as a broken link, so we ask where it ends."""
+        tp = TopicPartition(self._broker.topics["switches"], 0)
+        async with self._broker.reader() as other:
+            while True:
+                asked_at = time.monotonic()
+                with contextlib.suppress(KafkaError, TimeoutError):
+                    async with asyncio.timeout(CURRENT_SECONDS):
+                        end = (await other.end_offsets([tp]))[tp]
+                        while await self._consumer.position(tp) < end:
+                            await asyncio.sleep(0.005)
+                    self._confirmed_at = asked_at
+                await asyncio.sleep(CURRENT_SECONDS / 6)
 
     async def join(self, key: bytes, sink: Sink) -> None:
         """Check that this process belongs to the cluster, and begin to copy."""
         if self._cluster is None:
             ours = _Cluster(CLUSTER_FORMAT, keys.key_id(key), self._partitions)
-            await self._write("policies", [(_CLUSTER_KEY, journal.encode(ours))])
+            await self._write("policies", [(_CLUSTER_KEY, journal.encode(ours), "")])
         cluster, where = self._cluster, f"the cluster under the prefix {self._broker.topics.prefix!r}"
         if cluster is None or cluster.format != CLUSTER_FORMAT:
             raise GuardstreamError(f"This release cannot read the records of {where}.")
@@ -65,7 +100,7 @@ class Control:
             )
         self._journal = sink
         self._copy(Tick(resumed=True), None)
-        for record, stamp in filter(None, (self._policy, *self._switch_log)):
+        for record, stamp in (*self._latest.values(), *self._switch_log):
             self._copy(record, stamp)
         self._switch_log.clear()
 
@@ -81,6 +116,7 @@ class Control:
 
     async def catch_up(self) -> None:
         """Read all that has been written so far. Safe beside `run`: each record goes to one of the two."""
+        asked_at = time.monotonic()
         try:
             async with asyncio.timeout(_WRITE_SECONDS), self._broker.reader() as other:
                 ends = await other.end_offsets(list(self._consumer.assignment()))
@@ -88,16 +124,17 @@ class Control:
                     self._take(records)
         except (KafkaError, TimeoutError) as error:
             raise self._broker.unreachable(error) from None
+        self._confirmed_at = asked_at
 
     async def change_switches(self, changes: list[SwitchChange]) -> int:
         """Returns the offset of the last change."""
-        records = [(_raw_key(c.key), journal.encode(c.kill) if c.kill else None) for c in changes]
+        records = [(_raw_key(c.key), journal.encode(c.kill) if c.kill else None, c.by) for c in changes]
         return await self._write("switches", records)
 
     async def publish(self, change: PolicyChange) -> None:
-        await self._write("policies", [(change.version.encode(), journal.encode(change))])
+        await self._write("policies", [(change.version.encode(), journal.encode(change), "")])
 
-    async def _write(self, name: str, records: list[tuple[bytes, bytes | None]]) -> int:
+    async def _write(self, name: str, records: list[_Written]) -> int:
         queues: Queues = {(self._broker.topics[name], 0): records}
         offsets, producer = [], None
         try:
@@ -106,6 +143,7 @@ class Control:
                 await write(
                     producer,
                     queues,
+                    _fill,
                     on_written=lambda _, first, __, batch: offsets.append(first + len(batch) - 1),
                 )
                 async for fetched in read_until(
@@ -133,6 +171,7 @@ class Control:
     def _take_switch(self, record: Any) -> None:
         kill = None if record.value is None else msgspec.json.decode(record.value, type=Kill)
         change = SwitchChange((record.key or b"").decode("latin-1"), kill)
+        change.by = (dict(record.headers).get(_LIFTED_BY) or b"").decode(errors="replace")[:256]
         self.switches.change(change)
         stamp = journal.source_number("switches"), record.offset, record.timestamp
         if self._journal is None:
@@ -144,13 +183,15 @@ class Control:
             self._cluster = self._cluster or msgspec.json.decode(record.value or b"", type=_Cluster)
             return
         change = msgspec.json.decode(record.value or b"", type=PolicyChange)
-        self.policy_versions.append(change.version)
-        self._policy = change, (journal.source_number("policies"), record.offset, record.timestamp)
-        self._copy(*self._policy)
+        self.policies.append(change)
+        stamp = journal.source_number("policies"), record.offset, record.timestamp
+        self._latest.pop(change.shadow is None, None)
+        self._latest[change.shadow is None] = change, stamp
+        self._copy(change, stamp)
 
     def _copy(self, record: Record, stamp: Stamp | None) -> None:
         if self._journal is not None:
-            copy = journal.CONTROL_KEY, record, stamp, None
+            copy = CONTROL_KEY, record, stamp, None
             for partition in range(self._partitions):
                 self._journal.put(self._broker.topics["journal"], partition, [copy])
 
@@ -168,3 +209,12 @@ async def following(broker: Broker, partitions: int) -> AsyncIterator[Control]:
 def _raw_key(key: str) -> bytes:
     """Others may use any bytes as a key. Latin-1 carries them through JSON and back."""
     return key.encode("latin-1")
+
+
+def _fill(append: Callable[..., Any], time: int, records: list[_Written]) -> None:
+    for key, value, by in records:
+        if (
+            append(timestamp=time, key=key, value=value, headers=[(_LIFTED_BY, by.encode())] if by else [])
+            is None
+        ):
+            return

@@ -15,7 +15,7 @@ from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.layout import Layout
 from guardstream.streams.kafka.merge import Lane
 from guardstream.streams.kafka.sink import Sink
-from guardstream.streams.runner import log
+from guardstream.streams.logs import log
 
 _HELD_BYTES_MAX = 16 << 20
 _IN_TRANSIT_SECONDS = 0.01

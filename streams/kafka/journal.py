@@ -12,7 +12,6 @@ from guardstream.schemas.reading import read_record
 from guardstream.schemas.topics import INGRESS
 
 STAMP_HEADER, TICKET_HEADER = "from", "ticket"
-CONTROL_KEY = b"control"
 
 _SOURCES = (*INGRESS, "switches", "policies")
 _STAMP = struct.Struct(">qqq")

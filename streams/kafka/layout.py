@@ -9,18 +9,19 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from guardstream.schemas.errors import GuardstreamError
-from guardstream.schemas.topics import INGRESS
+from guardstream.schemas.topics import AUDIT_DAYS, DAY_MS, INGRESS, RETENTION_DAYS
 from guardstream.streams.kafka.broker import Broker
 
 DEFAULT_PARTITIONS = 8
 
 _HOUR_MS = 3600 * 1000
 _WEEK_MS = 7 * 24 * _HOUR_MS
+_TEXT_MS = RETENTION_DAYS * DAY_MS
 _TIMESTAMPS, _CLEANUP, _SIZE = "message.timestamp.type", "cleanup.policy", "max.message.bytes"
 _RETENTION = "retention.ms"
 
 # Kafka deletes whole segments, so text expires on time only if segments are closed often enough.
-_EXPIRING = {_CLEANUP: "delete", _RETENTION: _WEEK_MS, "segment.ms": 6 * _HOUR_MS, _SIZE: 32 << 20}
+_EXPIRING = {_CLEANUP: "delete", _RETENTION: _TEXT_MS, "segment.ms": 6 * _HOUR_MS, _SIZE: 32 << 20}
 _STAMPED = {_TIMESTAMPS: "LogAppendTime"}
 _COMPACTED = {_CLEANUP: "compact", "delete.retention.ms": _WEEK_MS, _SIZE: 32 << 20}
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -37,6 +38,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "delete.retention.ms": 24 * _HOUR_MS,
     },
     **dict.fromkeys(("verdicts", "chunks", "kills", "rejected"), _EXPIRING),
+    "audit": {**_EXPIRING, _RETENTION: AUDIT_DAYS * DAY_MS, "segment.ms": _WEEK_MS},
     "replies": {**_EXPIRING, _RETENTION: _HOUR_MS, "segment.ms": _HOUR_MS},
     "switches": {**_COMPACTED, **_STAMPED},
     "policies": {**_EXPIRING, **_STAMPED, _RETENTION: -1},
@@ -52,20 +54,28 @@ _WHY = {
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """For topics that have yet to be created."""
+
+    partitions: int | None = None
+    replicas: int | None = None
+    retention_days: float = RETENTION_DAYS
+
+
+@dataclass(frozen=True)
 class Layout:
     partitions: int
     brokers: int
 
 
-async def ensure_topics(
-    broker: Broker, partitions: int | None = None, replicas: int | None = None, create: bool = True
-) -> Layout:
+async def ensure_topics(broker: Broker, wanted: Wanted | None) -> Layout:
+    """With nothing wanted, the topics are only looked up."""
     admin = AIOKafkaAdminClient(**broker.options())
     try:
         await admin.start()
         brokers = len((await admin.describe_cluster())["brokers"])
         found = await _partition_counts(admin, broker)
-        if not create:
+        if wanted is None:
             if "journal" not in found:
                 raise GuardstreamError(
                     f"Kafka at {broker.servers} has no topic {broker.topics['journal']}. "
@@ -73,10 +83,12 @@ async def ensure_topics(
                 )
             return Layout(found["journal"], brokers)
         existing = found.get("journal") or next((n for name, n in found.items() if name not in _SINGLE), None)
-        count = partitions or existing or DEFAULT_PARTITIONS
+        count = wanted.partitions or existing or DEFAULT_PARTITIONS
         _raise_if_wrong(await _faults(admin, broker, found, count))
         if missing := [name for name in _SETTINGS if name not in found]:
-            await _create(admin, broker, missing, count, replicas or min(3, brokers))
+            await _create(
+                admin, broker, missing, count, wanted.replicas or min(3, brokers), wanted.retention_days
+            )
             async with asyncio.timeout(30):
                 while len(found := await _partition_counts(admin, broker)) < len(_SETTINGS):
                     await asyncio.sleep(0.05)
@@ -95,11 +107,13 @@ async def _partition_counts(admin: AIOKafkaAdminClient, broker: Broker) -> dict[
 
 
 async def _create(
-    admin: AIOKafkaAdminClient, broker: Broker, names: list[str], count: int, replicas: int
+    admin: AIOKafkaAdminClient, broker: Broker, names: list[str], count: int, replicas: int, days: float
 ) -> None:
     topics = []
     for name in names:
         settings = {**_SETTINGS[name], "min.insync.replicas": max(1, replicas - 1)}
+        if settings.get(_RETENTION) == _TEXT_MS:
+            settings[_RETENTION] = int(days * DAY_MS)
         configs = {key: str(value) for key, value in settings.items()}
         topics.append(NewTopic(broker.topics[name], 1 if name in _SINGLE else count, replicas, None, configs))
     response = await admin.create_topics(topics)

@@ -10,20 +10,23 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from guardstream.agents.engine import Engine
+from guardstream.agents.engine import CONTROL_KEY, Engine
 from guardstream.agents.outbox import Item
 from guardstream.schemas.errors import GuardstreamError, Unavailable
-from guardstream.schemas.journal import Entry, Receipt, Reply, Tick
+from guardstream.schemas.journal import Entry, Receipt, Record, Reply, Tick
 from guardstream.schemas.verdicts import Chunk, Kill, Rejected, Verdict
+from guardstream.streams.effects import Effects
 from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.changelog import Changelog
 from guardstream.streams.kafka.forwarder import Fetcher, Forwarder
 from guardstream.streams.kafka.sink import Sink
-from guardstream.streams.runner import log, log_faults
+from guardstream.streams.logs import log, now_ms
+from guardstream.streams.toolkit import toolkit
 
 CHECKPOINT_SECONDS = 1.0
 _WORTH_SKIPPING = 200  # records; fetching fewer back costs less than a fetch thrown away
+_BEHIND_MS = 1000
 _COMMIT_SECONDS = 60
 # Long enough for a worker that was fenced because it froze to hear that the partition has moved.
 _RETAKE_SECONDS = 3.0
@@ -49,7 +52,13 @@ class Shared:
     offsets: AIOKafkaConsumer
     journal: Sink
     outs: Sink
+    effects: Effects
     accept_loss: bool
+
+    def append(self, key: bytes, record: Record) -> None:
+        """Write a record to the journal partition of this key."""
+        partition = journal.key_hash(key) % len(self.forwarder.lanes)
+        self.journal.put(self.broker.topics["journal"], partition, [(key, record, None, None)])
 
 
 class Partition:
@@ -60,6 +69,8 @@ class Partition:
         self._shared = shared
         self._tp = TopicPartition(shared.broker.topics["journal"], number)
         self._topic_of = {kind: shared.broker.topics[name] for kind, name in _TOPIC_OF.items()}
+        self._audit = shared.broker.topics["audit"]
+        self._told_of_delay = 0
         self._changelog = Changelog(shared.broker, number)
         self._saved: dict[TopicPartition, int] = {}
         self._saving = asyncio.Lock()
@@ -81,9 +92,9 @@ class Partition:
             await asyncio.sleep(_RETAKE_SECONDS)
             self.restored.clear()
 
-    def tick(self, resumed: bool = False) -> None:
+    def tick(self, resumed: bool = False, since: int | None = None) -> None:
         self._shared.journal.put(
-            self._tp.topic, self.number, [(journal.CONTROL_KEY, Tick(resumed), None, None)]
+            self._tp.topic, self.number, [(CONTROL_KEY, Tick(resumed, since), None, None)]
         )
 
     async def judge_fetched(self, records: list[Any]) -> None:
@@ -132,17 +143,41 @@ class Partition:
 
     def _apply(self, engine: Engine, entries: Iterable[Entry]) -> None:
         """Never awaits, so a checkpoint cannot see half of a batch."""
+        shared, out = self._shared, engine.out
         engine.apply(entries)
         by_kind: dict[type, list[Item]] = defaultdict(list)
-        for item in engine.out.take():
+        for item in out.take():
             by_kind[type(item[1])].append(item)
         for kind, records in by_kind.items():
-            self._shared.outs.put(self._topic_of[kind], self.number, records)
-        log_faults(engine.out)
+            shared.outs.put(self._topic_of[kind], self.number, records)
+        if out.audit.records:
+            shared.outs.put(self._audit, self.number, out.audit.take())
+        if out.allowed_write:
+            shared.outs.write_first(self._audit)
+            out.allowed_write = False
+        for signal in out.signals:
+            shared.append(signal.tenant.encode(), signal)
+        for trip in out.trips:
+            shared.outs.put(shared.broker.topics["switches"], 0, [(trip.key.encode("latin-1"), trip.kill)])
+        out.signals.clear()
+        out.trips.clear()
+        shared.effects.perform(engine)
+        self._note_delay(engine)
+
+    def _note_delay(self, engine: Engine) -> None:
+        """Time that agents spend waiting for us is not theirs, and the journal must say so."""
+        now = now_ms()
+        delay_ms = max(0, now - engine.clock)
+        engine.out.tally.note_delay(delay_ms)
+        if delay_ms > _BEHIND_MS and now - self._told_of_delay > _BEHIND_MS:
+            self._told_of_delay = now
+            # Only with a backlog: a delay with none is a difference between clocks.
+            if (self._shared.fetcher.highwater(self._tp) or 0) > engine.position + 1:
+                self.tick(resumed=True, since=engine.clock)
 
     async def _restore(self) -> None:
         shared = self._shared
-        engine = Engine(self.number, shared.key, await self._changelog.take_over())
+        engine = Engine(self.number, toolkit(shared.key), await self._changelog.take_over())
         await self._check_nothing_lost(engine)
         async with shared.broker.reader(group_id=shared.broker.topics.group) as group:
             for topic in shared.broker.topics.ingress:
@@ -151,7 +186,8 @@ class Partition:
                     shared.forwarder.expect(tp, committed)
         self.engine, self._saved = engine, {}
         self.restored.set()
-        self.tick(resumed=True)
+        self.tick(resumed=True, since=engine.clock)
+        shared.effects.perform(engine)
         log.info(
             "Partition %d: %d sessions, from offset %d.", self.number, len(engine.sessions), engine.position
         )

@@ -4,19 +4,21 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Coroutine, Iterable
 from typing import Any
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from guardstream.agents.engine import CONTROL_KEY
 from guardstream.agents.outbox import RECEIPT_KEY
-from guardstream.agents.switches import ruling
+from guardstream.agents.rules import Rules
 from guardstream.schemas.errors import GuardstreamError, Unavailable
-from guardstream.schemas.events import Action, BaseEvent, End, Event, session_key
+from guardstream.schemas.events import BaseEvent, Event, session_key
 from guardstream.schemas.journal import (
     Answer,
+    Entry,
     PolicyChange,
     Receipt,
     Record,
@@ -25,19 +27,24 @@ from guardstream.schemas.journal import (
     SwitchChange,
     Tick,
     Unreadable,
+    key_of,
 )
-from guardstream.schemas.verdicts import Kill, Verdict, out_order
+from guardstream.schemas.policy import Policy
+from guardstream.schemas.redaction import Redaction
+from guardstream.schemas.verdicts import out_order
 from guardstream.streams.feed import KINDS, Cursor, Kind, Stored, decode_out
 from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.broker import Broker, read_until, seek_to_ends
 from guardstream.streams.kafka.control import following
-from guardstream.streams.kafka.layout import ensure_topics
+from guardstream.streams.kafka.layout import Wanted, ensure_topics
 from guardstream.streams.kafka.sink import Sink
-from guardstream.streams.runner import Runner, log, now_ms
+from guardstream.streams.logs import log
+from guardstream.streams.runner import Runner
+from guardstream.streams.toolkit import compile_policy, toolkit
 
 RECEIPT_SECONDS = 5.0
 _READY_SECONDS = 2.0
-_KILLED_WAIT_SECONDS = 0.25
+_KILLED_WAIT_SECONDS = 0.01
 _CLOCK_SKEW_MS = 60_000
 _BACKLOG_MAX = 100_000
 _SEARCHES_MAX = 16
@@ -48,17 +55,12 @@ _decode_reply = msgspec.json.Decoder(Reply | Receipt).decode
 class Remote(Runner):
     """Without the cluster's key it is a responder's view: it sets switches and reads, but judges nothing."""
 
-    def __init__(
-        self,
-        broker: Broker,
-        key: bytes | None = None,
-        partitions: int | None = None,
-        replicas: int | None = None,
-    ) -> None:
+    def __init__(self, broker: Broker, key: bytes | None = None, wanted: Wanted | None = None) -> None:
         super().__init__()
+        self.key = key or b""
         self._broker = broker
-        self._key = key
-        self._wanted = partitions, replicas
+        self._wanted = (wanted or Wanted()) if key else None
+        self._rules = compile_policy(Policy())
         self._sink = Sink(broker, journal.fill)
         self._receipts: deque[Receipt] = deque(maxlen=100_000)
         self._receipt_came = asyncio.Event()
@@ -69,16 +71,21 @@ class Remote(Runner):
         self._ready_until = 0.0
 
     async def start(self) -> None:
-        broker, key = self._broker, self._key
-        self.partitions = (await ensure_topics(broker, *self._wanted, create=key is not None)).partitions
+        broker, key = self._broker, self.key
+        self.partitions = (await ensure_topics(broker, self._wanted)).partitions
         async with contextlib.AsyncExitStack() as stack:
             self._control = await stack.enter_async_context(following(broker, self.partitions))
             self.switches = self._control.switches
-            if key is not None:
+            if key:
                 await self._control.join(key, self._sink)
             replies = await stack.enter_async_context(broker.reader(*self._all("replies")))
             await seek_to_ends(replies, self._all("replies"))
-            for job in (self._sink.run(), self._control.run(), self._read_replies(replies)):
+            for job in (
+                self._sink.run(),
+                self._control.run(),
+                self._control.keep_confirming(),
+                self._read_replies(replies),
+            ):
                 self._spawn(job)
             self._stack = stack.pop_all()
 
@@ -96,79 +103,101 @@ class Remote(Runner):
         """Ready means that every partition has just answered."""
         if time.monotonic() > self._ready_until:
             try:
-                await self._ask([Tick() for _ in range(self.partitions)], _READY_SECONDS)
+                await self.ask_all(Tick(), type(None), _READY_SECONDS)
             except Unavailable as error:
                 return str(error)
             self._ready_until = time.monotonic() + 1
         return self._failure
 
-    async def judge(self, records: list[Event | Unreadable]) -> Answer:
+    @property
+    def rules(self) -> Rules:
+        """Only as much as it takes to match switches: a gateway need not have the workers' guards or models."""
+        change = self._control.policy
+        if change is not None and change.version != self._rules.version:
+            with contextlib.suppress(ValueError):
+                policy = msgspec.convert(change.document, Policy)
+                light = msgspec.structs.replace(policy, guards=(), redaction=Redaction(), shadow=())
+                self._rules = Rules(light, toolkit(self.key), change.version)
+        return self._rules
+
+    @property
+    def is_current(self) -> bool:
+        return self._control.is_current
+
+    def partition_of(self, key: bytes) -> int:
+        return journal.key_hash(key) % self.partitions
+
+    async def judge(self, records: list[Event | Unreadable], seconds: float | None = None) -> Answer:
         """A switch acts here at once, whatever the backlog or the state of the workers."""
-        killed = bool(records) and all(self._switch_on(record) for record in records)
+        enforcer = self.enforcer()
+        killed = bool(records) and all(enforcer.objection(record) for record in records)
         try:
-            answer = await self._gather(records, _KILLED_WAIT_SECONDS if killed else None)
+            answer = await super().judge(records, _KILLED_WAIT_SECONDS if killed else seconds)
         except Unavailable:
             if not killed:
                 raise
-            answer = Answer([self._unjudged(record) for record in records], [], [])
-        if self.switches.by_key:
-            self._overrule(records, answer)
-        return answer
+            # They are on their way to the journal, behind the switch, and get the same decision there.
+            return Answer(
+                [enforcer.refusal(record) for record in records if isinstance(record, BaseEvent)], [], []
+            )
+        enforcer.is_current = self.is_current
+        return enforcer.overrule(records, answer)
 
-    def _switch_on(self, record: Event | Unreadable, run: str | None = None) -> Kill | None:
-        if not self.switches.by_key or isinstance(record, Unreadable | End):
-            return None
-        tool = record.tool if type(record) is Action else None
-        return self.switches.match(
-            now_ms(), record.tenant, record.session, run or record.run, record.agent, tool
-        )
+    async def policy_history(self) -> list[PolicyChange]:
+        await self._refresh()
+        return self._control.policies
 
-    def _unjudged(self, record: Event | Unreadable) -> Verdict:
-        """The event is on its way to the journal, behind the switch, where it will get the same decision."""
-        assert isinstance(record, BaseEvent)
-        versions, event_id = self._control.policy_versions, record.id or ""
-        self._issued += 1
-        verdict = Verdict(
-            f"{self._name}:{self._issued}", event_id, record.tenant, record.session, record.run, record.agent,
-            "deny", (), versions[-1] if versions else "",
-        )  # fmt: skip
-        if kill := self._switch_on(record):
-            verdict.decision, reason = ruling(kill)
-            verdict.reasons = (reason,)
-        return verdict
+    async def read_journal(self, partition: int, key: bytes | None = None) -> AsyncGenerator[list[Entry]]:
+        async for records in self._scan("journal", [partition], 0):
+            yield list(journal.entries(record for record in records if key in (None, record.key)))
 
-    def _overrule(self, records: list[Event | Unreadable], answer: Answer) -> None:
-        """A switch that came while the event waited its turn outranks what was decided before it."""
-        by_id = {(record.session, record.id): record for record in records}
-        for index, verdict in enumerate(answer.verdicts):
-            record = by_id.get((verdict.session, verdict.event))
-            if verdict.decision in ("allow", "warn") and record and self._switch_on(record, verdict.run):
-                assert isinstance(record, BaseEvent)
-                answer.verdicts[index] = self._unjudged(msgspec.structs.replace(record, run=verdict.run))
-        answer.chunks = [
-            chunk
-            for chunk in answer.chunks
-            if chunk.reason
-            or not self.switches.match(now_ms(), chunk.tenant, chunk.session, chunk.run, chunk.agent, None)
-        ]
+    async def read_audit(
+        self, key: bytes | None = None, since_ms: int = 0
+    ) -> AsyncGenerator[list[tuple[int, bytes]]]:
+        async for records in self._scan(
+            "audit", [self.partition_of(key)] if key else range(self.partitions), since_ms
+        ):
+            yield [(record.partition, record.value or b"") for record in records if key in (None, record.key)]
 
-    def _append(self, records: list[tuple[Record, str]]) -> None:
-        if self._key is None:
+    async def _scan(self, name: str, partitions: Iterable[int], since_ms: int) -> AsyncGenerator[list[Any]]:
+        tps = [TopicPartition(self._broker.topics[name], partition) for partition in partitions]
+        async for records in self._read_from(dict.fromkeys(tps), since_ms):
+            yield records
+
+    async def _read_from(
+        self, starts: dict[TopicPartition, int | None], since_ms: int
+    ) -> AsyncGenerator[list[Any]]:
+        """Each partition from its offset or, where it has none, from that time, up to its present end."""
+        try:
+            async with self._searches, self._broker.reader(*starts) as consumer:
+                ends = await consumer.end_offsets(list(starts))
+                for tp, start in starts.items():
+                    if start is None:
+                        found = (await consumer.offsets_for_times({tp: max(0, since_ms - _CLOCK_SKEW_MS)}))[
+                            tp
+                        ]
+                        start = found.offset if found else ends[tp]
+                    consumer.seek(tp, min(start, ends[tp]))
+                async for records in read_until(consumer, ends):
+                    yield records
+        except KafkaError as error:
+            raise self._broker.unreachable(error) from None
+
+    def _append(self, records: list[tuple[Record, str]], partition: int | None) -> None:
+        if not self.key:
             raise GuardstreamError("Events can be judged only with the cluster's key.")
         if self._failure is not None or self._sink.backlog > _BACKLOG_MAX:
             raise Unavailable(self._failure or "Kafka is not taking records as fast as they come.")
         by_partition = defaultdict(list)
-        for index, (record, ticket) in enumerate(records):
-            if isinstance(record, BaseEvent | Unreadable | SessionQuery):
-                key = session_key(record.tenant, record.session)
-                partition = journal.key_hash(key) % self.partitions
-            else:
-                key, partition = journal.CONTROL_KEY, index % self.partitions
+        for record, ticket in records:
+            key = key_of(record) or CONTROL_KEY
             if isinstance(record, BaseEvent) and record.id is None:
                 record.id = f"@{ticket}"  # a write that has to be tried again is then a repeat
-            by_partition[partition].append((key, record, None, ticket))
-        for partition, outgoing in by_partition.items():
-            self._sink.put(self._broker.topics["journal"], partition, outgoing)
+            by_partition[self.partition_of(key) if partition is None else partition].append(
+                (key, record, None, ticket)
+            )
+        for number, outgoing in by_partition.items():
+            self._sink.put(self._broker.topics["journal"], number, outgoing)
 
     async def _read_replies(self, consumer: AIOKafkaConsumer) -> None:
         wanted = self._name.encode(), RECEIPT_KEY
@@ -197,9 +226,6 @@ class Remote(Runner):
     async def _publish(self, change: PolicyChange) -> None:
         await self._control.publish(change)
 
-    def _policy_versions(self) -> list[str]:
-        return self._control.policy_versions
-
     async def _refresh(self) -> None:
         await self._control.catch_up()
 
@@ -224,35 +250,24 @@ class Remote(Runner):
                     self.feed.publish(kinds[record.topic], record.key or b"", record.offset, record.value)
         except (KafkaError, Unavailable) as error:
             self._live = None
-            self.feed.end(str(self._broker.unreachable(error)))
+            self.feed.end(str(self._broker.unreachable(error)), for_good=False)
             if not positioned.done():
                 positioned.set_result(None)
 
-    async def _history(self, tenant: str, session: str, cursor: Cursor) -> AsyncGenerator[Stored]:
+    async def history(self, tenant: str, session: str, cursor: Cursor) -> AsyncGenerator[Stored]:
         key = session_key(tenant, session)
-        partition = journal.key_hash(key) % self.partitions
+        partition = self.partition_of(key)
         places = {kind: mark.place for kind, mark in cursor.marks.items()}
         starts = {TopicPartition(topic, partition): places.get(kind) for topic, kind in self._kinds().items()}
-        since = None
+        since: int | None = None
         if None in starts.values():
-            since = (await self._ask([SessionQuery(tenant, session)]))[0].since
+            since = await self.ask(SessionQuery(tenant, session), int, partition) or None
             starts = {tp: start for tp, start in starts.items() if start is not None or since is not None}
-        if not starts:
-            return
-        try:
-            async with self._searches, self._broker.reader(*starts) as consumer:
-                ends = await consumer.end_offsets(list(starts))
-                for tp, start in starts.items():
-                    if start is None:
-                        found = (await consumer.offsets_for_times({tp: (since or 0) - _CLOCK_SKEW_MS}))[tp]
-                        start = found.offset if found else ends[tp]
-                    consumer.seek(tp, min(start, ends[tp]))
-                async for records in read_until(consumer, ends):
-                    ours = [Stored(record.offset, record.value) for record in records if record.key == key]
-                    for stored in sorted(ours, key=lambda stored: out_order(decode_out(stored.value).id)):
-                        yield stored
-        except KafkaError as error:
-            raise self._broker.unreachable(error) from None
+        if starts:
+            async for records in self._read_from(starts, since or 0):
+                ours = [Stored(record.offset, record.value) for record in records if record.key == key]
+                for stored in sorted(ours, key=lambda stored: out_order(decode_out(stored.value).id)):
+                    yield stored
 
     def _kinds(self) -> dict[str, Kind]:
         return {self._broker.topics[f"{kind}s"]: kind for kind in KINDS}

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer, errors
 
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.streams.kafka.broker import Broker
-from guardstream.streams.runner import log, now_ms
+from guardstream.streams.logs import log, now_ms
 
 BACKLOG_RECORDS = 3000
 _RETRY_SECONDS = 0.5
@@ -38,7 +38,7 @@ def fill_bytes(append: Callable[..., Any], time: int, records: list[tuple[bytes,
 
 def fill_json(append: Callable[..., Any], time: int, records: list[tuple[bytes, Any]]) -> None:
     for key, item in records:
-        if append(timestamp=time, key=key, value=_encode(item)) is None:
+        if append(timestamp=time, key=key, value=item if type(item) is bytes else _encode(item)) is None:
             return
 
 
@@ -51,6 +51,7 @@ class Sink:
         self._fill = fill
         self._on_written = on_written
         self._queues: Queues = {}
+        self._first: str | None = None
         self._wake = asyncio.Event()
         self._next_round: asyncio.Future[None] | None = None
 
@@ -62,6 +63,10 @@ class Sink:
             self._queues[topic, partition] = records
         self.backlog += len(records)
         self._wake.set()
+
+    def write_first(self, topic: str) -> None:
+        """Nothing else that has been put is written until this topic's records have been acknowledged."""
+        self._first = topic
 
     async def flush(self) -> None:
         """Return once the broker has acknowledged everything put so far."""
@@ -82,9 +87,12 @@ class Sink:
                 queues, self._queues = self._queues, {}
                 done, self._next_round = self._next_round, None
                 count = sum(map(len, queues.values()))
-                while queues:
+                first = {place: queues.pop(place) for place in list(queues) if place[0] == self._first}
+                self._first = None
+                while first or queues:
                     try:
                         producer = producer or await self._broker.producer()
+                        await write(producer, first, self._fill)
                         await write(producer, queues, self._fill, self._on_written)
                     except _HOPELESS as error:
                         raise GuardstreamError(f"Kafka refuses our records: {error}") from None

@@ -8,23 +8,27 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 from aiokafka.errors import KafkaError
 
-from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.errors import GuardstreamError, PolicyError
+from guardstream.schemas.events import session_key
 from guardstream.schemas.policy import Policy
 from guardstream.streams import keys
+from guardstream.streams.effects import Effects
 from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.app import FaustApp
 from guardstream.streams.kafka.broker import Broker
-from guardstream.streams.kafka.control import following
+from guardstream.streams.kafka.control import Control, following
 from guardstream.streams.kafka.forwarder import Forwarder
-from guardstream.streams.kafka.layout import ensure_topics
+from guardstream.streams.kafka.layout import Wanted, ensure_topics
 from guardstream.streams.kafka.partition import Partition, Shared
 from guardstream.streams.kafka.sink import Sink, fill_json
-from guardstream.streams.runner import describe, log, now_ms, policy_offer
+from guardstream.streams.logs import log, now_ms
+from guardstream.streams.runner import describe, policy_change, policy_offer
 
 _TIMER_SECONDS = 0.05
 _QUIET_SECONDS = 30
@@ -37,11 +41,11 @@ class Worker:
     broker: Broker
     folder: Path = keys.DEFAULT_FOLDER
     policy: Policy | None = None
-    partitions: int | None = None
-    replicas: int | None = None
+    wanted: Wanted = field(default_factory=Wanted)
     session_seconds: float = 6
     """How long a worker may be silent before its partitions move."""
     accept_loss: bool = False
+    _owned: dict[int, tuple[Partition, asyncio.Task[None]]] = field(default_factory=dict, init=False)
 
     async def run(self) -> None:
         """Work until SIGTERM or SIGINT. Takes over the process: its signals and its garbage collector."""
@@ -57,20 +61,16 @@ class Worker:
 
     async def _work(self, stop: asyncio.Event) -> None:
         broker, key = self.broker, keys.load_key(self.folder)
-        layout = await ensure_topics(broker, self.partitions, self.replicas)
-        self._owned: dict[int, tuple[Partition, asyncio.Task[None]]] = {}
+        layout = await ensure_topics(broker, self.wanted)
         journal_sink, outs = Sink(broker, journal.fill, self._judge_written), Sink(broker, fill_json)
+        effects = Effects(lambda score: self._shared.append(session_key(score.tenant, score.session), score))
         async with (
             following(broker, layout.partitions) as control,
             broker.reader() as offsets,
             asyncio.TaskGroup() as self._tasks,
         ):
             await control.join(key, journal_sink)
-            if self.policy is not None:
-                change, report = policy_offer(self.policy, control.policy_versions)
-                if change is not None:
-                    await control.publish(change)
-                log.info("%s", describe(report))
+            await self._settle_policy(control, effects)
             self._app = app = FaustApp(broker, self.session_seconds, self)
             self._forwarder = Forwarder(broker.topics, layout, app, offsets, journal_sink)
             self._shared = Shared(
@@ -81,6 +81,7 @@ class Worker:
                 offsets,
                 journal_sink,
                 outs,
+                effects,
                 self.accept_loss,
             )
             jobs = (
@@ -94,6 +95,25 @@ class Worker:
             await self.on_revoked()
             for task in (*running, *(task for _, task in self._owned.values())):
                 task.cancel()
+            await effects.close()
+
+    @property
+    def owned(self) -> list[Partition]:
+        return [partition for partition, _ in list(self._owned.values())]
+
+    async def _settle_policy(self, control: Control, effects: Effects) -> None:
+        """Publish ours if it is new, and refuse to start if we could not enforce the one in force."""
+        if self.policy is not None:
+            await effects.prepare(self.policy)
+            change = policy_change(self.policy, "worker", "Given at start-up")
+            if (report := policy_offer(change, control.policies)).published:
+                await control.publish(change)
+            log.info("%s", describe(report))
+        if control.policy is not None:
+            try:
+                await effects.prepare(msgspec.convert(control.policy.document, Policy))
+            except (msgspec.ValidationError, PolicyError) as error:
+                raise PolicyError(f"Policy {control.policy.version} is in force: {error}") from None
 
     async def on_revoked(self) -> None:
         """Partitions are kept until the next assignment, which mostly gives them back."""
@@ -135,7 +155,7 @@ class Worker:
         while True:
             await asyncio.sleep(_TIMER_SECONDS)
             now = now_ms()
-            due = [p for p, _ in self._owned.values() if p.engine is not None and p.engine.next_due <= now]
+            due = [p for p in self.owned if p.engine is not None and p.engine.next_due <= now]
             for partition in due:
                 partition.tick()
             if due:
@@ -145,14 +165,14 @@ class Worker:
         """After a fatal group error Faust can stay alive and fetch nothing. Then we exit, to be restarted."""
         while True:
             await asyncio.sleep(_QUIET_SECONDS)
-            partitions = [partition for partition, _ in self._owned.values()]
+            partitions = self.owned
             fetched_at = self._app.fetched_at
             if not partitions or time.monotonic() - fetched_at < _QUIET_SECONDS:
                 continue
             partitions[0].tick()
             await self._shared.journal.flush()
             await asyncio.sleep(_STALLED_SECONDS)
-            unchanged = partitions == [partition for partition, _ in self._owned.values()]
+            unchanged = partitions == self.owned
             healthy = all(partition.engine for partition in partitions) and not self._shared.outs.backlog
             if self._app.fetched_at == fetched_at and unchanged and healthy:
                 raise GuardstreamError(

@@ -1,24 +1,31 @@
 """Judges recorded events. Each session keeps its own clock, so files need not be in order of time."""
 
+import asyncio
 import sqlite3
 from datetime import UTC, datetime
 
-from guardstream.agents.judge import Judge
+from guardstream.agents.outbox import Item
 from guardstream.agents.rules import Rules
+from guardstream.agents.sequencer import Sequencer
 from guardstream.agents.state import NEVER, Session, dump_session, load_session
 from guardstream.schemas.events import Event, session_key
 from guardstream.schemas.journal import Unreadable
+from guardstream.streams.logs import log_guards
+from guardstream.streams.scoring import ModelStage
 
 _SESSIONS_IN_MEMORY = 10_000
 
 
 class Replayer:
-    """What is decided collects in `out`."""
+    """Breakers, which count across sessions, do not run here."""
 
     def __init__(self, rules: Rules) -> None:
-        self._judge = Judge(0, rules)
+        self._judge = Sequencer(0, rules)
         self.out = self._judge.out
-        self.session_count = 0
+        self._loop = asyncio.Runner()
+        self._models = ModelStage() if rules.policy.input.model else None
+        if self._models is not None:
+            self._loop.run(self._models.prepare(rules.policy.input))
         self._sessions: dict[bytes, Session] = {}
         self._shelve_at = _SESSIONS_IN_MEMORY
         # A recording never says that a session is over, so quiet ones move to a temporary file.
@@ -46,19 +53,34 @@ class Replayer:
                 session = None
         if session is None:
             self._make_room()
-            self.session_count += 1
             session = self._sessions[key] = Session(key, record.tenant, record.session, time, time)
         session.now = max(session.now, time)
+        self.out.audit.time = session.now
         self._judge.accept(session, record)
+        while self.out.to_score and self._models is not None:
+            _, event = self.out.to_score.pop(0)
+            score = self._loop.run(self._models.score(event, self._judge.rules.policy.input))
+            self._judge.scored(session, score.event, score.score)
+
+    def take(self) -> list[Item]:
+        """The events out so far."""
+        items = self.out.take()
+        log_guards(self.out)
+        self.out.discard()
+        return items
 
     def finish(self, key: bytes | None = None) -> None:
         """End one session, or all: whatever still waits is refused, and open streams are cut."""
         for ending in list(self._sessions) if key is None else [key]:
             if (session := self._sessions.pop(ending, None)) is not None:
                 self._judge.fire(session, NEVER)
-        if key is None and self._shelf is not None:
+
+    def close(self) -> None:
+        if self._shelf is not None:
             self._shelf.close()
-            self._shelf = None
+        if self._models is not None:
+            self._loop.run(self._models.close())
+        self._loop.close()
 
     def _unshelve(self, key: bytes) -> Session | None:
         if self._shelf is None:
@@ -77,7 +99,7 @@ class Replayer:
             self._shelf = sqlite3.connect("")
             self._shelf.execute("CREATE TABLE shelf (key BLOB PRIMARY KEY, value BLOB)")
         older = list(self._sessions.values())[: len(self._sessions) // 2]
-        quiet = [session.key for session in older if not (session.waiting or session.streams)]
+        quiet = [session.key for session in older if not session.has_deadlines]
         rows = ((key, dump_session(self._sessions.pop(key))) for key in quiet)
         self._shelf.executemany("INSERT INTO shelf VALUES (?, ?)", rows)
         self._shelve_at = max(_SESSIONS_IN_MEMORY, 2 * len(self._sessions))

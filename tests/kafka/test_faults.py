@@ -118,7 +118,9 @@ async def broker_restarted(load, worker, kafka):
 
 @pytest.mark.parametrize("fault", [killed, rebalanced, frozen, frozen_and_back, broker_restarted])
 async def test_every_event_is_judged_once(kafka, tmp_path, fault):
-    with Cluster(kafka, tmp_path, {"limits": {"steps": STEPS}}) as cluster:
+    with Cluster(
+        kafka, tmp_path, {"limits": {"steps": STEPS, "warn_at": None}, "loops": {"disable": ["stream"]}}
+    ) as cluster:
         async with cluster.client() as client:
             load = Load(cluster, client)
             worker = load.start_worker()

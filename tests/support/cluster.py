@@ -10,7 +10,7 @@ from pathlib import Path
 from aiokafka import TopicPartition
 
 from guardstream.streams.kafka.broker import Broker
-from guardstream.streams.kafka.layout import ensure_topics
+from guardstream.streams.kafka.layout import Wanted, ensure_topics
 
 from .processes import GUARDSTREAM, Process
 
@@ -50,7 +50,7 @@ class Cluster:
 
     @contextlib.asynccontextmanager
     async def client(self):
-        await ensure_topics(self.broker, self.partitions)
+        await ensure_topics(self.broker, Wanted(self.partitions))
         names = ("verdicts", "chunks", "kills", "rejected")
         partitions = [
             TopicPartition(self.broker.topics[name], n) for name in names for n in range(self.partitions)

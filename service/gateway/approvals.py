@@ -1,0 +1,82 @@
+"""Where people decide: requests for approval, and appeals."""
+
+from starlette.exceptions import HTTPException
+from starlette.responses import PlainTextResponse, Response
+
+from guardstream.agents.actions.reviews import UNKNOWN
+from guardstream.schemas.appeals import Appeal, AppealForm, LabelForm
+from guardstream.schemas.approvals import ApprovalRequest, ReviewForm, ReviewReport
+from guardstream.schemas.errors import NotFound
+from guardstream.service.gateway.access import PEOPLE, Role
+from guardstream.service.gateway.routing import Call, Operation, Whose, json_response
+from guardstream.streams import appeals, versions
+
+_APPROVERS: tuple[Role, ...] = "admin", "approver"
+
+
+async def list_approvals(call: Call) -> Response:
+    """The open requests, oldest first."""
+    return json_response(await call.runner.approvals(call.tenants))
+
+
+async def show_approval(call: Call) -> Response:
+    """One open request."""
+    if (request := await call.runner.approval(call.named("hold"), call.tenants)) is None:
+        raise NotFound(UNKNOWN.message)
+    return json_response(request)
+
+
+async def review(call: Call) -> Response:
+    """Approve, edit or reject a request, as the token's holder."""
+    form, credential = await call.parsed(ReviewForm), call.credential
+    report = await call.runner.review(
+        call.named("hold"), form, credential.name, credential.roles, call.tenants
+    )
+    if report.status in ("refused", "unknown"):
+        raise HTTPException(409 if report.status == "refused" else 404, report.message)
+    return json_response(report)
+
+
+async def file_appeal(call: Call) -> Response:
+    """Contest a verdict, as a false alarm or as a miss."""
+    form = await call.parsed(AppealForm)
+    return json_response(await appeals.file(call.runner, call.tenant, form, call.credential.name))
+
+
+async def list_appeals(call: Call) -> Response:
+    """The appeals, newest first."""
+    return json_response(await appeals.listed(call.runner, call.tenants))
+
+
+async def label_appeal(call: Call) -> Response:
+    """Label an appeal. Adding an exception changes the policy, and takes an admin of `default`."""
+    form = await call.parsed(LabelForm)
+    if form.exception:
+        call.require_operator()
+    appeal = await appeals.find(call.runner, call.tenants, call.named("appeal"))
+    return json_response(await appeals.label(call.runner, appeal, form, call.credential.name))
+
+
+async def export_appeal(call: Call) -> Response:
+    """A labelled appeal as a policy test in YAML. It holds the session's raw text."""
+    appeal = await appeals.find(call.runner, call.tenants, call.named("appeal"))
+    return PlainTextResponse(versions.as_yaml([await appeals.as_test(call.runner, appeal)]))
+
+
+OPERATIONS = [
+    Operation("GET", "/v1/approvals", _APPROVERS, list_approvals, list[ApprovalRequest], query=Whose),
+    Operation("GET", "/v1/approvals/{hold}", _APPROVERS, show_approval, ApprovalRequest),
+    Operation("POST", "/v1/approvals/{hold}", _APPROVERS, review, ReviewReport, takes=ReviewForm),
+    Operation(
+        "POST",
+        "/v1/appeals",
+        ("admin", "responder", "approver", "publisher"),
+        file_appeal,
+        Appeal,
+        takes=AppealForm,
+        query=Whose,
+    ),
+    Operation("GET", "/v1/appeals", PEOPLE, list_appeals, list[Appeal], query=Whose),
+    Operation("POST", "/v1/appeals/{appeal}", _APPROVERS, label_appeal, Appeal, takes=LabelForm),
+    Operation("GET", "/v1/appeals/{appeal}/test", ("admin",), export_appeal, str),
+]

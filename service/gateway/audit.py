@@ -1,0 +1,73 @@
+"""The record of what happened, and its erasure."""
+
+from typing import Annotated
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from guardstream.schemas.audit import AuditHead, AuditQuery, AuditRecord, AuditReport
+from guardstream.schemas.cases import Moment
+from guardstream.schemas.events import Name
+from guardstream.schemas.journal import Erase
+from guardstream.service.gateway.access import PEOPLE
+from guardstream.service.gateway.routing import Call, Operation, Whose, json_response
+from guardstream.streams import inquiries
+
+
+class Since(Whose):
+    since: Annotated[int, msgspec.Meta(ge=0, le=2**53)] = 0
+    """In ms since 1970."""
+
+
+class VerifyForm(msgspec.Struct, forbid_unknown_fields=True):
+    head: AuditHead | None = None
+
+
+class EraseForm(msgspec.Struct, forbid_unknown_fields=True):
+    session: Name | None = None
+    every_session: bool = False
+    """Said outright, so that a missing name never erases a tenant."""
+
+
+class Erased(msgspec.Struct):
+    live_sessions: int
+
+
+async def search(call: Call) -> Response:
+    """The latest audit records that match, oldest first."""
+    return json_response(
+        await inquiries.search_audit(call.runner, call.query(AuditQuery, tenant=call.tenants))
+    )
+
+
+async def verify(call: Call) -> Response:
+    """Check every chain. Keep the report's signed `head` elsewhere, and send it next time."""
+    if not call.credential.is_operator:
+        raise HTTPException(403, "The chains hold every tenant's records, so this takes an operator.")
+    head = (await call.parsed(VerifyForm)).head
+    return json_response(await inquiries.verify_audit(call.runner, call.runner.key, head))
+
+
+async def timeline(call: Call) -> Response:
+    """One session's audit records, with the events that led to a loop or to taint marked."""
+    since = call.query(Since).since
+    return json_response(await inquiries.timeline(call.runner, call.tenant, call.named("session"), since))
+
+
+async def erase(call: Call) -> Response:
+    """Erase a session, or every session of the tenant. The audit chain, which holds no content, stays."""
+    form = await call.parsed(EraseForm)
+    if (form.session is None) != form.every_session:
+        raise HTTPException(400, "Give either `session` or `every_session`.")
+    return json_response(
+        Erased(await call.runner.erase(Erase(call.tenant, form.session, call.credential.name)))
+    )
+
+
+OPERATIONS = [
+    Operation("GET", "/v1/audit", PEOPLE, search, list[AuditRecord], query=AuditQuery),
+    Operation("POST", "/v1/audit/verify", ("admin", "responder"), verify, AuditReport, takes=VerifyForm),
+    Operation("GET", "/v1/sessions/{session}/timeline", PEOPLE, timeline, list[Moment], query=Since),
+    Operation("POST", "/v1/erase", ("admin",), erase, Erased, takes=EraseForm, query=Whose),
+]

@@ -1,0 +1,113 @@
+"""The policy's life cycle. All tenants share the policy, so only an admin of `default` reads or changes it."""
+
+import asyncio
+from typing import Annotated
+
+import msgspec
+from starlette.responses import PlainTextResponse, Response
+
+from guardstream.schemas.cases import BacktestReport, PolicyRecord
+from guardstream.schemas.policy import Policy
+from guardstream.schemas.reports import PolicyInForce, PolicyReport
+from guardstream.service.gateway.access import PEOPLE, Role
+from guardstream.service.gateway.routing import Call, Operation, json_response
+from guardstream.streams import inquiries, versions
+from guardstream.streams.policy_file import parse_policy
+
+
+class Why(msgspec.Struct):
+    reason: Annotated[str, msgspec.Meta(max_length=500)] = ""
+    author: Annotated[str, msgspec.Meta(max_length=100)] = ""
+    """Recorded beside the token's name."""
+
+
+class Against(msgspec.Struct):
+    against: str = "current"
+
+
+class Candidate(msgspec.Struct):
+    version: str | None
+
+
+async def show_policy(call: Call) -> Response:
+    """The policy in force, with the registry of custom guards as a worker loaded it."""
+    call.require_operator()
+    return json_response(await call.runner.policy())
+
+
+async def put_policy(call: Call) -> Response:
+    """Put a policy, in YAML or JSON, in force everywhere. A bad one changes nothing."""
+    return json_response(await call.runner.publish_policy(await _offered(call), True, *_why(call)))
+
+
+async def list_versions(call: Call) -> Response:
+    """Who published which version and why, newest first."""
+    records = versions.records(await call.runner.policy_history())
+    if call.credential.tenant != "default":
+        records = [msgspec.structs.replace(record, author="", reason="") for record in records]
+    return json_response(records)
+
+
+async def show_version(call: Call) -> Response:
+    """One version in YAML. `current` and `previous` name versions too."""
+    return PlainTextResponse(versions.policy_text(await _version(call, call.named("version"))))
+
+
+async def diff_versions(call: Call) -> Response:
+    """What changes on going from `against` to this version."""
+    old, new = call.query(Against).against, call.named("version")
+    return PlainTextResponse(
+        versions.difference(await _version(call, old), await _version(call, new), old, new)
+    )
+
+
+async def roll_back(call: Call) -> Response:
+    """Put an earlier version, or the candidate, in force."""
+    policy = await _version(call, call.named("version"))
+    return json_response(await call.runner.publish_policy(policy, True, *_why(call)))
+
+
+async def start_shadow(call: Call) -> Response:
+    """Run a candidate beside the policy in force. Where it would decide otherwise, the audit says so."""
+    return json_response(Candidate(await call.runner.shadow_policy(await _offered(call), *_why(call))))
+
+
+async def stop_shadow(call: Call) -> Response:
+    """Stop running the candidate."""
+    call.require_operator()
+    await call.runner.shadow_policy(None, *_why(call))
+    return json_response(Candidate(None))
+
+
+async def backtest(call: Call) -> Response:
+    """Judge the retained traffic under a candidate, and say which verdicts would change."""
+    return json_response(await inquiries.backtest(call.runner, call.runner.key, await _offered(call)))
+
+
+async def _offered(call: Call) -> Policy:
+    call.require_operator()
+    return await asyncio.to_thread(parse_policy, await call.body())
+
+
+async def _version(call: Call, name: str) -> Policy:
+    call.require_operator()
+    return versions.find(await call.runner.policy_history(), name)
+
+
+def _why(call: Call) -> tuple[str, str]:
+    why = call.query(Why)
+    return f"{call.credential.name} ({why.author})" if why.author else call.credential.name, why.reason
+
+
+_ADMIN: tuple[Role, ...] = ("admin",)
+OPERATIONS = [
+    Operation("GET", "/v1/policy", _ADMIN, show_policy, PolicyInForce),
+    Operation("PUT", "/v1/policy", _ADMIN, put_policy, PolicyReport, takes=Policy, query=Why),
+    Operation("GET", "/v1/policy/versions", PEOPLE, list_versions, list[PolicyRecord]),
+    Operation("GET", "/v1/policy/versions/{version}", _ADMIN, show_version, str),
+    Operation("GET", "/v1/policy/versions/{version}/diff", _ADMIN, diff_versions, str, query=Against),
+    Operation("POST", "/v1/policy/versions/{version}/restore", _ADMIN, roll_back, PolicyReport, query=Why),
+    Operation("PUT", "/v1/policy/shadow", _ADMIN, start_shadow, Candidate, takes=Policy, query=Why),
+    Operation("DELETE", "/v1/policy/shadow", _ADMIN, stop_shadow, Candidate, query=Why),
+    Operation("POST", "/v1/policy/backtest", _ADMIN, backtest, BacktestReport, takes=Policy),
+]

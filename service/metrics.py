@@ -1,0 +1,67 @@
+"""Prometheus metrics. Their labels are decisions, rules, routes and partitions, and never a user's text."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from guardstream.agents.engine import Engine
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.streams.embedded import Embedded
+from guardstream.streams.runner import Runner
+
+REQUEST_SECONDS = prometheus.Histogram(
+    "guardstream_request_seconds",
+    "Time to answer a request.",
+    ["route"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 15),
+)
+
+
+class _Engines(Collector):
+    def __init__(self, engines: Callable[[], Iterable[Engine]]) -> None:
+        self._engines = engines
+
+    def collect(self) -> Iterator[Metric]:
+        verdicts = CounterMetricFamily(
+            "guardstream_verdicts", "By decision.", labels=["partition", "decision"]
+        )
+        reasons = CounterMetricFamily(
+            "guardstream_reasons", "By rule.", labels=["partition", "rule", "decision"]
+        )
+        sessions = GaugeMetricFamily("guardstream_sessions", "Live sessions.", labels=["partition"])
+        lag = GaugeMetricFamily(
+            "guardstream_lag_seconds", "How long the last batch waited.", labels=["partition"]
+        )
+        for engine in self._engines():
+            partition, tally = str(engine.out.partition), engine.out.tally
+            sessions.add_metric([partition], len(engine.sessions))
+            lag.add_metric([partition], tally.last_delay_ms / 1000)
+            for (field, key), count in tally.totals().items():
+                if field != "appeals":
+                    (verdicts if field == "decisions" else reasons).add_metric(
+                        [partition, *key.rsplit(" ", 1)], count
+                    )
+        yield from (verdicts, reasons, sessions, lag)
+
+
+def of_gateway(runner: Runner) -> bytes:
+    own = prometheus.CollectorRegistry()
+    switches = prometheus.Gauge("guardstream_switches", "Switches in force.", registry=own)
+    current = prometheus.Gauge(
+        "guardstream_switches_current", "1 if that is known to be current.", registry=own
+    )
+    switches.set(len(runner.known_kills(None)))
+    current.set(runner.is_current)
+    if isinstance(runner, Embedded):
+        own.register(_Engines(lambda: [runner.engine]))
+    return prometheus.generate_latest() + prometheus.generate_latest(own)
+
+
+def serve_for_worker(host: str, port: int, engines: Callable[[], Iterable[Engine]]) -> None:
+    prometheus.REGISTRY.register(_Engines(engines))
+    try:
+        prometheus.start_http_server(port, host)
+    except OSError as error:
+        raise GuardstreamError(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
