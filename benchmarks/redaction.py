@@ -27,6 +27,12 @@ os.environ.update(DO_NOT_TRACK="1", DATAFOG_NO_TELEMETRY="1", LANGSMITH_TRACING=
 
 CHUNK_CHARS = 4
 EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
+# The cost of LangChain's one rule depends on its pattern, so it is measured with two.
+RULES = {
+    "e-mail only": EMAIL,
+    "six kinds": rf"{EMAIL}|\b\d{{3}}[ .-]\d{{3}}[ .-]\d{{4}}\b|\b(?:\d[ -]?){{13,19}}\b|\b\d{{3}}-\d\d-\d{{4}}\b"
+    r"|eyJ[\w-]+\.[\w-]+\.[\w-]+|-----BEGIN [A-Z ]+-----[^-]+-----END [A-Z ]+-----",
+}
 SENTENCES = {
     "en": [
         "The order left our warehouse on 12 March and should arrive within 3 to 5 working days. ",
@@ -48,7 +54,8 @@ SENTENCES = {
         "```python\ndef total(orders: list[Order]) -> float:\n    paid = [o for o in orders if o.paid]\n"
         "    return sum(order.price * order.count for order in paid)\n```\n",
         '```html\n<div class="card">\n  <button onclick="save()">Save</button>\n</div>\n```\n',
-        "```cpp\nstd::vector<int> sizes(1024);\nfor (int i = 0; i < n; ++i) {\n    sizes[i] += step;\n}\n```\n",
+        "```cpp\nstd::vector<int> sizes(1024);\n"
+        "for (int i = 0; i < n; ++i) {\n    sizes[i] += step;\n}\n```\n",
         "This runs in linear time, because each element is visited only once.\n",
     ],
 }
@@ -113,10 +120,10 @@ def datafog_whole(texts: list[str]) -> None:
         datafog_core.scan_and_transform(text, settings)
 
 
-def langchain_streams(streams: list[list[str]]) -> None:
+def langchain_streams(streams: list[list[str]], pattern: str) -> None:
     from langchain.agents.middleware import PIIMiddleware
 
-    make = PIIMiddleware("pii", detector=EMAIL, apply_to_output=True).transformers[0]
+    make = PIIMiddleware("pii", detector=pattern, apply_to_output=True).transformers[0]
     for chunks in streams:
         transformer = make(())
         for chunk in chunks:
@@ -145,8 +152,10 @@ def compare(name: str, texts: list[str]) -> None:
     theirs = microseconds(partial(datafog_whole, texts)) / kilobytes
     print(f"{name:5} whole:  {ours:6.2f} µs/KB, datafog-core {theirs:6.2f}: {theirs / ours:.1f}x (target 2x)")
     ours = microseconds(partial(our_streams, streams, Memory())) / chunks
-    theirs = microseconds(partial(langchain_streams, streams)) / chunks
-    print(f"{name:5} stream: {ours:6.2f} µs/chunk, LangChain {theirs:6.2f}: {theirs / ours:.1f}x (target 5x)")
+    for rule, pattern in RULES.items():
+        theirs = microseconds(partial(langchain_streams, streams, pattern)) / chunks
+        ratio = f"{theirs / ours:.1f}x (target 5x)"
+        print(f"{name:5} stream: {ours:6.2f} µs/chunk, LangChain with {rule} {theirs:.2f}: {ratio}")
     print(f"{name:5} state:  {largest_state(streams)} bytes at most (target 2048)")
     prompted = Memory()
     prompt = "You are the assistant of a ferry company. Be brief, and never promise a refund."

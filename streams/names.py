@@ -17,7 +17,7 @@ try:
     import numpy as np
     from huggingface_hub import snapshot_download
     from safetensors.numpy import load_file
-    from tokenizers import Tokenizer
+    from tokenizers.implementations import BertWordPieceTokenizer
 except ImportError:
     raise PolicyError("redaction.names needs an extra: pip install 'guardstream[names]'") from None
 
@@ -61,11 +61,9 @@ class NameTagger:
         if not any(kinds):
             raise ValueError("it has no label for a person or a place")
         self._is_kind = np.array([[kind == "name", kind == "address"] for kind in kinds], dtype=np.float32)
-        tokens = (folder / "vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
-        vocabulary = {token: index for index, token in enumerate(tokens)}
         lowercase = json.loads((folder / "tokenizer_config.json").read_bytes()).get("do_lower_case", True)
-        self._tokenizer = _word_pieces(vocabulary, lowercase)
-        self._ends = vocabulary["[CLS]"], vocabulary["[SEP]"]
+        self._tokenizer = BertWordPieceTokenizer(str(folder / "vocab.txt"), lowercase=lowercase)
+        self._ends = [self._tokenizer.token_to_id(token) for token in ("[CLS]", "[SEP]")]
         weights = load_file(folder / "model.safetensors")
         self._weights = {name.removeprefix("bert."): array for name, array in weights.items()}
         self._threshold = threshold
@@ -129,25 +127,6 @@ class NameTagger:
         centred = values - values.mean(-1, keepdims=True)
         scaled = centred / np.sqrt(values.var(-1, keepdims=True) + self._config["layer_norm_eps"])
         return scaled * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
-
-
-def _word_pieces(vocabulary: dict[str, int], lowercase: bool) -> Any:
-    """BERT's tokenizer, from its file format, which is the same in all versions of the library."""
-    normalizer = {
-        "clean_text": True,
-        "handle_chinese_chars": True,
-        "strip_accents": None,
-        "lowercase": lowercase,
-    }
-    pieces = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
-    description = {
-        "version": "1.0",
-        "added_tokens": [],
-        "normalizer": {"type": "BertNormalizer", **normalizer},
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "model": {"type": "WordPiece", "vocab": vocabulary, **pieces},
-    }
-    return Tokenizer.from_str(json.dumps(description))
 
 
 def _softmax(values: Array) -> Array:

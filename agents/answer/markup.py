@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from guardstream.agents.answer import blocks, tags
 from guardstream.agents.answer.links import Hosts
-from guardstream.agents.redaction.automata import compile_set
 
 CONSTRUCT_CHARS_MAX = 2048
 BEFORE_CHARS = 160
@@ -25,7 +24,7 @@ SURE, SPANS_IN_DOUBT, IN_HTML_BLOCK, LOST = range(4)
 _BEGINNINGS = r"`|<|~(?:~~|~?\Z)|!(?:\[|\Z)|\](?:[(:]|\Z)|:(?://|/?\Z)|w(?:ww\.|w?w?\Z)"
 find_beginning = re.compile(_BEGINNINGS).search
 _find_in_doubt = re.compile(rf"{_BEGINNINGS}|\n|=").search
-_find_risks = compile_set([r"<[A-Za-z/!?]|!\[|\][(:]|://|www\."])
+_TAG_START = re.compile(r"<[A-Za-z/!?]")
 
 _RUN = re.compile(r"`+|~+")
 _REST_OF_LINE = re.compile(r"[^\n\r]*")
@@ -66,7 +65,17 @@ class _Unfinished(Exception):
 
 
 def has_risk(text: str) -> bool:
-    return bool(_find_risks(text.encode()))
+    return _last_risk(text) >= 0
+
+
+def _last_risk(text: str) -> int:
+    """No construct that could do harm begins after this. A search for one character is nearly free."""
+    last = text.rfind("www.") if "w" in text else -1
+    if "<" in text and _TAG_START.search(text):
+        last = max(last, text.rfind("<"))
+    if "[" in text or "]" in text:
+        last = max(last, text.rfind("!["), text.rfind("]("), text.rfind("]:"))
+    return max(last, text.rfind("://")) if "/" in text else last
 
 
 def pass_plain(state: Markup, text: str) -> bool:
@@ -102,8 +111,11 @@ class Cleaner:
         state = self._state
         self._text = text = state.held + text
         self._final, at = final, 0
+        last_risk = _last_risk(text) if final else len(text)
         while not (self.faults and self._stop_at_fault):
-            if state.fence:
+            if at > last_risk and not state.open_tag:
+                found = None
+            elif state.fence:
                 found = blocks.possible_end(state.fence[0], state.indent).search(text, at)
             else:
                 found = (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text, at)

@@ -42,9 +42,10 @@ def _encoded_run(chars: int) -> Detector:
         return len(run) >= chars and mixed(run) and len(set(run)) >= 10 and separators < len(run) // 10
 
     letter = r"[A-Za-z0-9+/_\-]"
+    line = rf"{letter}{{{min(chars, 60)},}}"  # Base64 is wrapped at 60 to 76 columns.
     return Detector(
         "encoded",
-        rf"{letter}{{32,}}(?:\r?\n{letter}{{32,}})*(?:(?:\r?\n{letter}+)?==?)?",
+        rf"{line}(?:\r?\n{line})*(?:(?:\r?\n{letter}+)?==?)?",
         "output",
         confirm=confirm,
     )

@@ -78,6 +78,8 @@ class Original:
         """The shortest next piece that folds to `size` bytes."""
         text, start = self._text, self._at
         at = start
+        if (piece := text[start : start + size]).isascii():
+            at, size = start + len(piece), 0
         while size > 0 and at < len(text):
             # No character folds to more than four bytes, so this many cannot overshoot.
             piece = text[at : at + max(size // 4, 1)]
