@@ -30,7 +30,8 @@ EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
 # The cost of LangChain's one rule depends on its pattern, so it is measured with two.
 RULES = {
     "e-mail only": EMAIL,
-    "six kinds": rf"{EMAIL}|\b\d{{3}}[ .-]\d{{3}}[ .-]\d{{4}}\b|\b(?:\d[ -]?){{13,19}}\b|\b\d{{3}}-\d\d-\d{{4}}\b"
+    "six kinds": rf"{EMAIL}|\b\d{{3}}[ .-]\d{{3}}[ .-]\d{{4}}\b|\b(?:\d[ -]?){{13,19}}\b"
+    r"|\b\d{3}-\d\d-\d{4}\b"
     r"|eyJ[\w-]+\.[\w-]+\.[\w-]+|-----BEGIN [A-Z ]+-----[^-]+-----END [A-Z ]+-----",
 }
 SENTENCES = {

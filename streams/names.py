@@ -17,7 +17,7 @@ try:
     import numpy as np
     from huggingface_hub import snapshot_download
     from safetensors.numpy import load_file
-    from tokenizers.implementations import BertWordPieceTokenizer
+    from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 except ImportError:
     raise PolicyError("redaction.names needs an extra: pip install 'guardstream[names]'") from None
 
@@ -63,7 +63,7 @@ class NameTagger:
         self._is_kind = np.array([[kind == "name", kind == "address"] for kind in kinds], dtype=np.float32)
         lowercase = json.loads((folder / "tokenizer_config.json").read_bytes()).get("do_lower_case", True)
         self._tokenizer = BertWordPieceTokenizer(str(folder / "vocab.txt"), lowercase=lowercase)
-        self._ends = [self._tokenizer.token_to_id(token) for token in ("[CLS]", "[SEP]")]
+        self._ends = [self._tokenizer.get_vocab()[token] for token in ("[CLS]", "[SEP]")]
         weights = load_file(folder / "model.safetensors")
         self._weights = {name.removeprefix("bert."): array for name, array in weights.items()}
         self._threshold = threshold

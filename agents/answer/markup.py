@@ -26,6 +26,12 @@ find_beginning = re.compile(_BEGINNINGS).search
 _find_in_doubt = re.compile(rf"{_BEGINNINGS}|\n|=").search
 _TAG_START = re.compile(r"<[A-Za-z/!?]")
 
+# The commonest prose, spans and blocks, which a finished text can pass in one step.
+_ORDINARY = re.compile(
+    r"(?:[^`<~!\]:w]++|w(?!ww\.)|:(?!//)|!(?!\[)|\](?![(:])|<(?![A-Za-z/!?])"
+    r"|(?<=[^\\`])`[^`|\n\r]{1,1000}+`(?!`)"
+    r"|(?<=\n)```[\w+#\-]{0,32}+\n(?:(?! {0,3}`)[^\n\r]*+\n)*+```(?=\n|\Z))*+"
+)
 _RUN = re.compile(r"`+|~+")
 _REST_OF_LINE = re.compile(r"[^\n\r]*")
 _TAG = re.compile(r"<(?:[A-Za-z/!?][^<>\n\r]*)?")
@@ -118,6 +124,8 @@ class Cleaner:
             elif state.fence:
                 found = blocks.possible_end(state.fence[0], state.indent).search(text, at)
             else:
+                if final and not (state.doubt or state.open_tag or self.faults):
+                    at = self._keep(at, _ORDINARY.match(text, at).end())  # type: ignore[union-attr]
                 found = (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text, at)
             start = found.start() if found else len(text)
             self._emit(text[at:start])

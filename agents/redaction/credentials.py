@@ -12,6 +12,7 @@ _ALNUM = "[A-Za-z0-9]"
 _TOKEN = r"[A-Za-z0-9_\-]"
 _BASE64 = "[A-Za-z0-9+/=]"
 _HEX = "[0-9a-f]"
+_UNESCAPED = r"(?:\A|[^\\%\d]|(?:\A|[^%])\d)"
 
 # Keys that their issuers mark with a prefix. Lengths are lower bounds, since issuers lengthen keys.
 _PREFIXED = {
@@ -108,16 +109,13 @@ CREDENTIALS = (
     secret("private_key", _PEM),
     secret("private_key", rf"-----END {_PEM_NAME}", continues=True),
     # A key may follow an underscore, an escaped line break or a percent sign, but not sit inside a word.
-    *(
-        secret(kind, pattern, not_before=r"(?<![\\%])(?<!%[0-9])[a-z0-9]\Z")
-        for kind, pattern in _PREFIXED.items()
-    ),
+    *(secret(kind, pattern, not_before=f"{_UNESCAPED}[a-z0-9]") for kind, pattern in _PREFIXED.items()),
     # OpenAI's form, which DeepSeek, Moonshot, DashScope and others share.
     secret(
         "openai_key",
         rf"sk-{_TOKEN}{{20,}}",
         confirm=_is_model_key,
-        not_before=r"(?<![\\%])(?<!%[0-9])[a-z]\Z",
+        not_before=f"{_UNESCAPED}[a-z]",
     ),
     secret(
         "webhook_url",

@@ -1,12 +1,11 @@
 """What a detector declares, and how one candidate is judged by it."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from guardstream.agents.redaction.automata import AT_START, Search, compile_search
+from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search
 from guardstream.agents.redaction.patterns import Forms, translate
 
 # How far before a value its context words are looked for.
@@ -26,9 +25,9 @@ class Detector:
     confirm: Callable[[str], bool] | None = None
     """A checksum, or another test of the value."""
     context: str = ""
-    """Must be found in the text just before the match, in any case."""
+    """Must end where the match begins. In RE2's syntax, and in any case."""
     not_before: str = ""
-    """Must not be found there."""
+    """Must not end there."""
     not_after: str = ""
     """Must not match right after it. A stream waits until that is known."""
     decode: Callable[[str], Iterable[str]] | None = None
@@ -66,23 +65,21 @@ class Detector:
         return compile_search(translate(self.not_after).whole)
 
     @cached_property
-    def _context(self) -> re.Pattern[str]:
-        return re.compile(self.context, re.IGNORECASE | re.ASCII)
+    def _search_context(self) -> Search:
+        return compile_search(rf"(?i:{self.context})\z")
 
     @cached_property
-    def _not_before(self) -> re.Pattern[str]:
-        return re.compile(self.not_before, re.IGNORECASE | re.ASCII)
+    def _search_before(self) -> Search:
+        return compile_search(rf"(?i:{self.not_before})\z")
 
     def fits(self, text: bytes, start: int, end: int) -> bool:
         """Whether the surroundings of a match allow it."""
         if self.not_after and self._search_after(AT_START, text, end, len(text))[0][0] >= 0:
             return False
-        if not (self.context or self.not_before):
-            return True
         before = text_before(text, start)
-        if self.context and not self._context.search(before):
+        if self.context and self._search_context(ANYWHERE, before, 0, len(before))[0][0] < 0:
             return False
-        return not (self.not_before and self._not_before.search(before))
+        return not self.not_before or self._search_before(ANYWHERE, before, 0, len(before))[0][0] < 0
 
     def checked(self, setting: str) -> "Detector":
         """Compile a user's detector now, so that a fault is reported at load, with its place."""
@@ -94,6 +91,5 @@ class Detector:
         return detector
 
 
-def text_before(text: bytes, start: int) -> str:
-    # The window may begin inside a character.
-    return text[max(start - CONTEXT_BYTES, 0) : start].decode(errors="ignore")
+def text_before(text: bytes, start: int) -> bytes:
+    return text[max(start - CONTEXT_BYTES, 0) : start]

@@ -99,7 +99,7 @@ ENCODINGS = (
         _SPELLED,
         "encoding",
         decode=_read_digits,
-        not_before=r"\d[a-f.:]*\Z",
+        not_before=r"\d[a-f.:]*",
         not_after=r"[a-fA-F.:]?\d",
     ),
     Detector(

@@ -11,27 +11,29 @@ _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 
 # A number may touch a word ("tel13800138000"), but is not part of a longer number, a decimal
 # fraction, a hash or a UUID.
-_INSIDE_BEFORE = r"(?:\d[a-f]*|\d[a-z.]|\b0x[a-f]*|\b[0-9a-f]{8}-(?:[0-9a-f]{4}-){0,3}[a-f]*)\Z"
+_INSIDE_BEFORE = r"(?:\d[a-f]*|\d[a-z.]|\b0x[a-f]*|\b[0-9a-f]{8}-(?:[0-9a-f]{4}-){0,3}[a-f]*)"
 _INSIDE_AFTER = r"[a-fA-F]{0,8}\d|[A-Za-z.]\d|-[0-9a-f]{4}-[0-9a-f]{4}-"
 number = partial(Detector, not_before=_INSIDE_BEFORE, not_after=_INSIDE_AFTER)
 
 
-def near(words: str, reach: int = 32) -> str:
-    """Context: one of the words, at most `reach` characters before, with no long number between."""
-    # An underscore or a Chinese character may touch the word, so this is not `\b`.
-    edge = r"(?:(?<![a-z])|(?![a-z]))"
-    return rf"{edge}(?:{words})s?{edge}(?:[^\d。]|(?<!\d)\d\d?(?!\d)){{0,{reach}}}\Z"
+def near(english: str, chinese: str = "", reach: int = 32) -> str:
+    """Context: one of the words, about `reach` characters before at most, with no long number between."""
+    gap = rf"(?:[^\d。]|\b\d\d?\b){{0,{reach}}}"
+    # An underscore or a Chinese character may touch an English word, so its edge is not `\b`.
+    return rf"(?:\A|[^a-z])(?:{english})s?(?:[^a-z\d。]{gap})?" + (f"|(?:{chinese}){gap}" if chinese else "")
 
 
 _PHONE_WORDS = near(
     r"(?:tele|cell|mobile)?phone(?:number|no)?|tel|mobile|mob|cell|fax|call(?:ed|ing|back)?|dial|ring|sms"
     r"|whatsapp|hotline|landline|voicemail|desk|(?:reach|text|contact)(?:ed)? (?:me|us|him|her|them|at|on)"
-    r"|(?:contact|my|his|her|your|their|home|work|office) number|answer(?:ing|s)? (?:at|on)|message"
-    r"|电话|手机|座机|传真|热线|致电|拨打|联系方式|電話|手機"
+    r"|(?:contact|my|his|her|your|their|home|work|office) number|answer(?:ing|s)? (?:at|on)|message",
+    "电话|手机|座机|传真|热线|致电|拨打|联系方式|電話|手機",
 )
-_CARD_WORDS = near(r"card(?:number)?|cc|visa|mastercard|amex|maestro|卡号|银行卡|信用卡|借记卡|储蓄卡|行卡")
-_ID_WORDS = near(r"id(?: ?card| number)|身份证|身份證|证件号")
-_PASSPORT_WORDS = near(r"passport|护照|護照|通行证")
+_CARD_WORDS = near(
+    r"card(?:number)?|cc|visa|mastercard|amex|maestro", "卡号|银行卡|信用卡|借记卡|储蓄卡|行卡"
+)
+_ID_WORDS = near(r"id(?: ?card| number)", "身份证|身份證|证件号")
+_PASSPORT_WORDS = near(r"passport", "护照|護照|通行证")
 
 _LOCAL = r"[A-Za-z0-9_%+\-À-ÖØ-öø-ɏ]"
 _LABEL = r"[A-Za-z0-9\-À-ÖØ-öø-ɏ]+"
@@ -93,7 +95,7 @@ PERSONAL = (
         "email",
         rf"{_LOCAL}+(?:[.']{_LOCAL}+)*@{_DOMAIN}",
         confirm=_is_address,
-        not_before=r"://[\w.%+\-]*:[\w!$&*=^~]*\Z",
+        not_before=r"://[\w.%+\-]*:[\w!$&*=^~]*",
     ),
     # Chinese has no spaces, so nothing shows where such a mailbox begins: a name's length is taken.
     Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}"),
@@ -126,41 +128,41 @@ PERSONAL = (
         r"\d{8,19}",
         label="ACCOUNT",
         context=near(
-            r"bank account|checking account|savings account|acct|routing"
-            r"|银行账[号户]|收款账[号户]|银行卡号?|卡号",
+            r"bank account|checking account|savings account|acct|routing",
+            "银行账[号户]|收款账[号户]|银行卡号?|卡号",
             16,
         ),
     ),
     Detector("iban", rf"\b(?:{_IBAN})\b", confirm=checksums.iban),
     number(
-        "ssn", r"\d{3}-\d\d-\d{4}", confirm=checksums.ssn, not_before=r"\d[a-f.\-]?\Z", not_after=r"[.\-]?\d"
+        "ssn", r"\d{3}-\d\d-\d{4}", confirm=checksums.ssn, not_before=r"\d[a-f.\-]?", not_after=r"[.\-]?\d"
     ),
     number(
         "ssn",
         r"\d{3}[ .\-]?\d\d[ .\-]?\d{4}",
         confirm=checksums.ssn,
-        context=near(r"ssn|social security|social|社会安全号"),
+        context=near(r"ssn|social security|social", "社会安全号"),
     ),
     number("itin", r"9\d\d[ \-]?[5-9]\d[ \-]?\d{4}", label="ID", context=near(r"itin|taxpayer|tax id")),
     Detector(
         "ip",
         _IPV4,
         confirm=checksums.ipv4,
-        not_before=r"(?:\d\.?|\bv|==|(?:\b(?:version|ver|release|build|section|chapter|clause)\b|版本号?)[\s:：=\"'是为]*)\Z",
+        not_before=r"(?:\d\.?|\bv|==|(?:\b(?:version|ver|release|build|section|chapter|clause)\b|版本号?)[\s:：=\"'是为]*)",
         not_after=r"\.?\d",
     ),
     Detector(
         "ip",
         rf"\b{_HEX}{{4}}(?:(?::{_HEX}{{1,4}}){{7}}|(?::{_HEX}{{1,4}}){{0,6}}:(?::{_HEX}{{1,4}}){{1,6}}(?:(?:\.\d{{1,3}}){{3}})?)\b",
         confirm=checksums.ipv6,
-        not_before=r"\b[0-9a-f]{4}:\Z",
+        not_before=r"\b[0-9a-f]{4}:",
         not_after=rf":{_HEX}",
     ),
     Detector(
         "mac_address",
         rf"\b{_HEX}{{2}}(?::{_HEX}{{2}}){{5}}\b",
         label="MAC",
-        not_before=r"\b[0-9a-f]{2}:\Z",
+        not_before=r"\b[0-9a-f]{2}:",
         not_after=rf":{_HEX}",
     ),
     # Chinese mobiles and landlines.
@@ -179,21 +181,22 @@ PERSONAL = (
         r"\b[2-9][0-8]\d[2-9]\d{6}\b",
         confirm=checksums.not_a_constant,
         not_before=r"(?:[.#$€£¥_\-]|[*/+^<>=%×] ?"
-        r"|(?<![a-z])(?:id|order|invoice|number|no|isbn|seed|size|订单号?|单号|编号)[\s\"':：#.]*(?:is )?)\Z",
+        r"|(?:\A|[^a-z])(?:id|order|invoice|number|no|isbn|seed|size"
+        r"|订单号?|单号|编号)[\s\"':：#.]*(?:is )?)",
         not_after=r"[.,]\d| ?[*+^=×]| (?:bytes|ms|ns)\b",
     ),
     Detector(
         "phone",
         rf"(?:\+[1-9]\d{{0,2}}|[(（]\+[1-9]\d{{0,2}}[)）]){_DOT_GAP}?(?:\(\d{{1,4}}\){GAP}?)?\d(?:{_DOT_GAP}?\d){{5,13}}{_EXTENSION}",
         confirm=checksums.international_phone,
-        not_before=r"[\d)]\Z",
+        not_before=r"[\d)]",
         not_after=r"\d",
     ),
     number(
         "phone",
         rf"(?:0[1-9]\d{{0,3}}|\(0[1-9]\d{{0,3}}\))(?:{_DOT_GAP}\d{{2,8}}){{1,4}}",
         confirm=checksums.trunk_phone,
-        not_before=r"(?:\w|\d[ .,:/\-])\Z",
+        not_before=r"(?:\w|\d[ .,:/\-])",
         not_after=r"[\w]|[.:]\d",
     ),
     number(
@@ -218,7 +221,7 @@ PERSONAL = (
         "drivers_license",
         r"\b[A-Z]{0,5}\d(?:[\-]?[\dA-Z]){5,17}\b",
         label="ID",
-        context=near(r"driver'?s?[ _]licen[sc]e|driving licen[sc]e|驾驶证|驾照", 20),
+        context=near(r"driver'?s?[ _]licen[sc]e|driving licen[sc]e", "驾驶证|驾照", 20),
     ),
     Detector("hong_kong_id", r"\b[A-Z]{1,2}\d{6}[(（][\dA][)）]", label="ID"),
     Detector("taiwan_id", r"\b[A-Z][1289]\d{8}\b", label="ID", confirm=checksums.taiwan_id),

@@ -226,7 +226,7 @@ class Scanner:
             return index
         if depth == DECODE_DEPTH_MAX:
             return None
-        before = text_before(seen, start).encode()
+        before = text_before(seen, start)
         for reading in detector.decode(value):
             plain = fold(reading).encode()
             text = before + plain
