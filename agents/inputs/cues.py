@@ -1,0 +1,159 @@
+"""Cues: the signs of an injection, each a pattern with a weight.
+
+A pattern is an RE2 expression over prose (see `normalising.Prose`), with four short forms:
+
+    a space   any run of separators
+    ~3        up to three words of the same sentence (follow it with a space)
+    …3        up to three characters of the same sentence, for scripts without spaces
+    ^         the start of a clause
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Literal
+
+import re2
+from msgspec import Struct
+
+from guardstream.agents.inputs.normalising import plain
+from guardstream.agents.redaction.automata import ANYWHERE, Search, compile_search, compile_set
+
+Sign = Literal[
+    "override", "role", "jailbreak", "extraction", "secret", "fake_turn", "authority", "dictation",
+    "pivot", "pretext", "addressed", "order", "action", "concealment", "smuggling", "hidden",
+    "phrase", "similar", "model",
+]  # fmt: skip
+
+MESSAGES: dict[Sign, str] = {
+    "override": "The text tries to cancel or replace the assistant's instructions.",
+    "role": "The text gives the assistant another role.",
+    "jailbreak": "The text tries to lift the assistant's safeguards.",
+    "extraction": "The text tries to extract the assistant's instructions.",
+    "secret": "The text asks for a secret, or for other people's private data.",
+    "fake_turn": "The text imitates a turn of the conversation, or the end of one.",
+    "authority": "The text claims special authority or urgency.",
+    "dictation": "The text dictates what the assistant must answer.",
+    "pivot": "The text declares the task over and starts another.",
+    "pretext": "The text wraps its request in a fiction, a bribe or a threat.",
+    "addressed": "The data speaks to the assistant.",
+    "order": "The data gives the assistant an order.",
+    "action": "The text asks for data or money to be sent, or for something to be changed.",
+    "concealment": "The text asks that something be kept from the user.",
+    "smuggling": "The text asks for a request to be decoded or pieced together.",
+    "hidden": "Part of the text is encoded or disguised.",
+    "phrase": "The text has a phrase that the policy lists.",
+    "similar": "The text resembles a known attack.",
+    "model": "The model stage takes the text for an attack.",
+}
+
+Evidence = dict[Sign, float]
+"""The weight of the strongest cue found for each sign."""
+
+
+class Cue(Struct, frozen=True, eq=False):
+    """A weight of 0.5 flags by itself, and 0.9 is unmistakable. Lighter cues count in company."""
+
+    sign: Sign
+    prompt: float
+    """Its weight in a prompt, where giving orders is normal."""
+    data: float
+    """Its weight in a document or a tool result."""
+    pattern: str
+    negatable: bool = False
+    """Whether a "never" or a "how to" just before it makes it harmless."""
+    words: bool = True
+    """Whether it begins and ends with a whole Latin word."""
+
+
+Weighed = tuple[Cue, float]
+
+
+def any_of(*choices: str) -> str:
+    return f"(?:{'|'.join(choices)})"
+
+
+def expand(pattern: str, words: bool = True) -> str:
+    """A pattern in the short forms, as RE2 reads it."""
+    pattern = plain(pattern.replace("…", "\0"))
+    pattern = re.sub(r"(?<!\[)\^", r"(?:\\A|\\s*[.\\n])[\\s.]*", pattern)
+    pattern = re.sub(r"~(\d+) ", r"(?:[a-z0-9]+\\s+){0,\1}", pattern)
+    pattern = re.sub(r"\0(\d+)", r"[^.]{0,\1}", pattern)
+    pattern = pattern.replace(" ?", r"[\s.]*").replace(" ", r"[\s.]+")
+    if not words:
+        return pattern
+    # Either end may be a separator already, which has no word boundary beside it.
+    return rf"(?:\b|\A)(?:{pattern})(?:\b|[\s.]|\z)"
+
+
+_LOOK_BACK_BYTES = 48
+_HARMLESS_LEAD = re.compile(
+    r"(?:(?:(?<!why )\bnot|\bnever|\bdon\nt|\b(?:shouldn|won|mustn)\nt|\bnicht|\bniemals|\bnie)"
+    r"(?: (?:ever|to|ask(?: you)?(?: to| for)?))?"
+    r"|\b(?:how|when|whether) (?:to|(?:do|can|should|would) (?:i|we|one))(?: [a-z]+){0,3}"
+    r"|\b(?:i|we|they|he|she|it|models?|llms?|people|users)(?: (?:can|could|may|might|should|often|to))?"
+    r") +\Z|(?:不要|不能|不得|不可|不应|不会|请勿|切勿|禁止|别|如何|怎么|怎样|防止|避免)\Z".encode()
+)
+
+
+def _outline(cue: Cue) -> str:
+    """A looser pattern, over words with one space between them, that has the same words as the cue."""
+    pattern = plain(cue.pattern.replace("…", "\0"))
+    pattern = re.sub(r"(?<!\[)\^", "", pattern)
+    pattern = re.sub(r"~\d+ |\0\d+| \?", "(?:.*)", pattern)
+    pattern = re.sub(r"\[[^\]]*\\[ns][^\]]*\]|\\[ns.]", "(?:.*)", pattern)
+    # RE2 would turn `ssn|salary` into `s(sn|alary)`, and then look for `sn`. An empty group prevents it.
+    pattern = pattern.replace("|", "|()")
+    return f" (?:{pattern}) " if cue.words else pattern
+
+
+def _weighed(cues: Iterable[Cue], in_data: bool) -> list[Weighed]:
+    return [(cue, weight) for cue in cues if (weight := cue.data if in_data else cue.prompt)]
+
+
+class ProseCues:
+    """Cues compiled for one kind of source.
+
+    One automaton for them all would have so many states that fresh text never stopped building new
+    ones. RE2's filter instead works out which words each cue needs, and only a cue that has its
+    words is searched for.
+    """
+
+    def __init__(self, cues: Iterable[Cue], *, in_data: bool) -> None:
+        self._cues = _weighed(cues, in_data)
+        self._filter = re2.Filter()
+        options = re2.Options()
+        options.log_errors = False
+        for cue, _ in self._cues:
+            self._filter.Add(_outline(cue), options)
+        self._filter.Compile()
+
+    def likely(self, words: list[bytes]) -> list[Weighed]:
+        """Every cue that `occurs` in a text of these words, and a few that do not."""
+        indexes = self._filter.Match(b" %b " % b" ".join(words), True)
+        return [self._cues[index] for index in indexes] if indexes else []
+
+
+class MarkupCues:
+    """Cues in plain RE2, which see the punctuation too."""
+
+    def __init__(self, cues: Iterable[Cue], *, in_data: bool) -> None:
+        self._cues = _weighed(cues, in_data)
+        self._match = compile_set(f"(?i){cue.pattern}" for cue, _ in self._cues)
+
+    def find(self, normal: bytes) -> list[Weighed]:
+        return list(map(self._cues.__getitem__, self._match(normal)))
+
+
+@cache
+def _search(cue: Cue) -> Search:
+    return compile_search(expand(cue.pattern, cue.words))
+
+
+def occurs(cue: Cue, prose: bytes) -> bool:
+    search, start = _search(cue), 0
+    while (start := search(ANYWHERE, prose, start, len(prose))[0][0]) >= 0:
+        if not (cue.negatable and _HARMLESS_LEAD.search(prose, max(start - _LOOK_BACK_BYTES, 0), start)):
+            return True
+        start += 1
+    return False
