@@ -41,6 +41,7 @@ _DOMAIN = rf"(?:{_LABEL}\.)+(?:xn--[a-z0-9\-]+|[A-Za-z]{{2,}}|中国|公司|网�
 _AT = r" ?(?:\[at\]|\(at\)|\[AT\]|\(AT\)) ?"
 _DOT = r"(?: ?(?:\[dot\]|\(dot\)|\[DOT\]|\(DOT\)) ?|\.)"
 
+_LOCAL_PHONE = rf"(?:\(\d{{1,5}}\){GAP}?\d(?:{_DOT_GAP}?\d){{4,10}}|\d(?:{_DOT_GAP}?\d){{6,14}}){_EXTENSION}"
 _BIRTH = rf"(?:19|20)\d\d{GAP}?(?:0[1-9]|1[0-2]){GAP}?(?:0[1-9]|[12]\d|3[01])"
 _PLATE_PROVINCE = "[京津沪渝冀豫云辽黑湘皖鲁新苏浙赣鄂桂甘晋蒙陕吉闽贵粤青藏川宁琼]"
 _HEX = "[0-9A-Fa-f]"
@@ -194,16 +195,23 @@ PERSONAL = (
     ),
     number(
         "phone",
-        rf"(?:0[1-9]\d{{0,3}}|\(0[1-9]\d{{0,3}}\))(?:{_DOT_GAP}\d{{2,8}}){{1,4}}",
+        rf"(?:0[1-9]\d{{0,3}}|\(0[1-9]\d{{0,3}}\))(?:{_DOT_GAP}\d{{2,8}}){{1,4}}|0[2-9]\d{{8,9}}",
         confirm=checksums.trunk_phone,
         not_before=r"(?:\w|\d[ .,:/\-])",
         not_after=r"[\w]|[.:]\d",
     ),
     number(
         "phone",
-        rf"(?:\(\d{{1,5}}\){GAP}?\d(?:{_DOT_GAP}?\d){{4,10}}|\d(?:{_DOT_GAP}?\d){{6,14}}){_EXTENSION}",
+        _LOCAL_PHONE,
         confirm=checksums.local_phone,
         context=_PHONE_WORDS,
+    ),
+    # As in a signature, where the word follows the number.
+    number(
+        "phone",
+        rf"(?P<value>{_LOCAL_PHONE})[ \-]{{1,2}}\(?(?i:office|fax|mobile|cell|phone|tel)\b",
+        confirm=checksums.local_phone,
+        not_after="",
     ),
     Detector(
         "passport",
