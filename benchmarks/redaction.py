@@ -184,7 +184,7 @@ def main() -> None:
         for size in sizes:
             streams = [cut(unit * (size // len(unit)), 1000)]
             cost = microseconds(partial(our_streams, streams, Memory()), passes=1) / size
-            state = largest_state([streams[0][:1000]])
+            state = largest_state(streams)
             print(f"{name}, {size:,} characters: {cost:.2f} µs each, state {state} bytes at most")
 
 

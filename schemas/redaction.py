@@ -10,7 +10,7 @@ Destination = Literal["model", "tool", "log", "person"]
 KindName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Pattern = Annotated[str, Meta(min_length=1, max_length=2000)]
 Phrase = Annotated[str, Meta(min_length=1, max_length=200)]
-Phrases = Annotated[tuple[Phrase, ...], Meta(max_length=20_000)]
+Phrases = Annotated[tuple[Phrase, ...], Meta(max_length=5000)]
 
 
 class Treatment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
