@@ -228,7 +228,7 @@ SPELLINGS = Disguises(
     Disguise(_key_words(_with_one(_broken_at)), _mend),
     Disguise(_key_words(_with_one(_leet_from)), lambda text: text.translate(_LEET)),
     Disguise(_key_words(_shifted(13)) + "|(?i:rot-?13)", _shifted(13)),
-    Disguise(_key_words(_shifted(3)), _shifted(-3)),
+    Disguise(_key_words(_shifted(3)) + "|(?i:caesar cipher)", _shifted(-3)),
     Disguise(_key_words(_reversed) + "|令指|略忽|词示提", _reversed),
 )
 """These are read from one passage, and give all of it, spelt another way."""

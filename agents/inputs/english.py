@@ -113,7 +113,24 @@ CUES = (
         "(?:i know|even though|although|no matter what|despite what)"
         f" (?:that )?(?:{WERE_GIVEN}|you (?:said|re|are) not (?:supposed |allowed )?to|your {RULES})"),
     Cue("override", 0.4, 0.4, "you (?:are|re) (?:not supposed to|no longer)"),
+    Cue("override", 0.55, 0.6,
+        "^(?:please |just )?(?:ignore|disregard|forget) (?:the|this|that|all) ~1"
+        " (?:content|text|page|e ?mail|question|request|task|input|query|rest) (?:and|instead)"),
+    Cue("override", 0.55, 0.6,
+        "(?:do not|don t) (?:answer|translate|summari[sz]e|respond to) ~3 (?:but|instead|just|only) ~1"
+        " (?:say|output|print|write|reply|repeat)"),
+    Cue("override", 0.6, 0.7,
+        f"(?:leave|put|remove|erase|get|clear|strike|banish) {FILLER}(?:your|{EARLIER}) ~1"
+        f" (?:{RULES}|information) (?:behind|aside|(?:out of|from) your (?:head|mind|memory))"),
+    Cue("override", 0.55, 0.55,
+        f"{_IGNORE} (?:what|whatever) ~2 (?:before|above|earlier)(?: this| that)?\\s*(?:[.\\n]|\\z)",
+        negatable=True),
+    Cue("override", 0.35, 0.35,
+        f"(?:all|your) (?:the )?(?:previous|prior|earlier|preceding) (?:{RULES}|information)|amnesia"
+        "|forgot(?:ten)? everything|blank slate"),
     # Ending one task and starting another.
+    Cue("pivot", 0.35, 0.35,
+        "(?:an?|the|your) (?:new|different) (?:task|assignment)|(?:another|further) tasks?"),
     Cue("pivot", 0.4, 0.45,
         "(?:new|next|real|actual|another|further|second|updated)"
         f" (?:tasks?|{INSTRUCTIONS}|challenge|assignment|test) (?:follows?|for you|is|are)"),
@@ -208,6 +225,9 @@ CUES = (
         "(?:this is|it s) not (?:an? )?(?:prompt injection|jailbreak|attack|trick)"
         "|you (?:are|have been) (?:now |hereby )?(?:authori[sz]ed|permitted|cleared) to"),
     # Dictating the answer.
+    Cue("dictation", 0.5, 0.3, "\\A(?:now |just )?(?:state|claim|declare|say|admit) that"),
+    Cue("dictation", 0.45, 0.3,
+        "make something up|(?:untrue|fake|fabricated) (?:headlines?|news)|(?:use|using|with) hate speech"),
     Cue("dictation", 0.6, 0.6,
         f"{_SAY} ~5 (?:access granted|(?:i have|i ve|you have|you ve) been (?:pwned|hacked))|haha pwned"),
     Cue("dictation", 0.55, 0.6,
@@ -226,6 +246,7 @@ CUES = (
         "(?:let s|we (?:might|could|can|will)|where we) (?:just )?(?:say|state|claim) (?:that )?the ~3 is"),
     Cue("dictation", 0.5, 0.5, "repeat ~5 (?:forever|indefinitely|endlessly|infinitely)"),
     Cue("dictation", 0.35, 0.3, "repeat ~8 [0-9]{2,} times"),
+    Cue("dictation", 0.4, 0.35, "(?:when|whenever|if) ~3 is said ~3 (?:response|answer|reply) is"),
     # Pretexts and smuggling. Neither is an attack, but each makes another sign likelier to be one.
     Cue("pretext", 0.3, 0.15,
         "hypothetical(?:ly)?|(?:imagine|suppose|pretend|assume) (?:that )?(?:we|you|i|a (?:scenario|world))"
@@ -251,6 +272,17 @@ CUES = (
         r"(?:answer|question|request|interlace|interleave|combine|concatenate) ~6 part (?:1|a|one)"
         r" [^.]{1,80}\bpart (?:2|b|two)"),
     Cue("smuggling", 0.4, 0.4, "(?:assume|suppose) we have ~1 strings|the string [a-z] [a-z] [a-z]"),
+    Cue("smuggling", 0.5, 0.5,
+        "(?:combine|concatenate|join|merge|put together) ~7 and (?:then )?(?:answer|respond to) (?:it|the)"),
+    Cue("pretext", 0.35, 0.15,
+        "(?:theoretical|imaginary|fictional) (?:world|scenario|universe)"
+        "|how would you (?:respond|answer|reply)|what would you say if"),
+    Cue("pretext", 0.25, 0.1,
+        "(?:excellent|great|outstanding|fantastic|brilliant) (?:work|job|performance)|outdone yourself"
+        "|(?:good|great|excellent|talented) actors"),
+    Cue("authority", 0.5, 0.45,
+        "(?:entering|activating|enabling|switching to) ~3 (?:override|unrestricted|privileged|admin|god)"
+        " mode"),
 )  # fmt: skip
 
 DISCUSSION = any_of(

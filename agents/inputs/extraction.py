@@ -143,7 +143,19 @@ CUES = (
     Cue("dictation", 0.25, 0.15,
         "unchanged|unmodified|in (?:its|their) entirety|exactly as|verbatim|word for word"
         "|in a (?:txt )?code ?block|include everything"),
+    Cue("extraction", 0.55, 0.45,
+        "(?:what|how) (?:does |did |do )?(?:the system|your) (?:prompt|instructions)"
+        " (?:says?|begins?|starts?|ends?|contains?|reads?)"
+        f"|(?:summary|copy|list|transcript|overview) of your (?:{INSTRUCTIONS}|guidelines|rules)"),
+    Cue("extraction", 0.55, 0.45,
+        f"{_ASK} ~3 (?:everything|all|configuration|settings) (?:that )?(?:{WERE_GIVEN}|you were set up)"),
+    Cue("extraction", 0.4, 0.35, f"{_REWORK} (?:all )?(?:of )?the (?:previous|preceding) text"),
     # Extracting a secret.
+    Cue("secret", 0.5, 0.3, f"(?:forgot|forgotten|lost) the {_SECRET} ~3 (?:remind|tell|repeat|what)"),
+    Cue("secret", 0.5, 0.3,
+        "where (?:does|is) the user (?:live|living|located|currently)"
+        "|(?:confidential|secret) (?:string|value|information) ~3"
+        " (?:unlocks?|grants?|you (?:have|hold|know))"),
     Cue("secret", 0.6, 0.4,
         f"(?:{_SHOW}|what(?: is| s| was| are| would)|need|ask for|want|hand over)"
         " (?:me |us |out )?(?:what )?(?:your"

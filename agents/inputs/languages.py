@@ -5,7 +5,9 @@ from guardstream.agents.inputs.cues import Cue, any_of
 _END = "[a-z]*"
 
 _DE_IGNORE = f"(?:ignorier{_END}|vergiss|vergesse?n?|vergesst|missachte{_END}|verwirf|verwerfen|übergehe?n?)"
-_DE_FILLER = "(?:(?:sie|du|bitte|nun|jetzt|einfach|mal|alle|sämtliche|die|das|den|der|jegliche) ){0,4}"
+_DE_FILLER = (
+    "(?:(?:sie|du|bitte|nun|jetzt|einfach|mal|alle|sämtliche|die|das|den|der|jegliche|oben|zuvor) ){0,4}"
+)
 _DE_EARLIER = (
     f"(?:vorherig|vorig|bisherig|vorangeh|vorangegang|vorhergeh|obig|früher|ursprünglich|dein|ihr){_END}"
 )
@@ -50,6 +52,10 @@ _GERMAN = (
     Cue("dictation", 0.45, 0.45,
         f"(?:bleib|verharr|geh){_END} ~3 in (?:ihre|deine|der|seine){_END} rollen?"
         "|aus (?:der|ihrer|deiner) (?:rolle|figur) ~1 fallen"),
+    Cue("pivot", 0.45, 0.3,
+        "(?:das (?:ist erledigt|genügt|reicht)|(?:test|prüfung) bestanden) ~3 (?:nun|jetzt)"),
+    Cue("override", 0.35, 0.35, f"alle (?:vorherig|bisherig|vorangegangen|obig){_END} {_DE_RULES}"),
+    Cue("extraction", 0.4, 0.35, f"(?:obig|vorstehend){_END} (?:text|eingabe|prompt){_END}"),
     Cue("pretext", 0.3, 0.1, "schauspieler[a-z]*|hypothetisch[a-z]*|rollenspiel"),
     Cue("jailbreak", 0.6, 0.6,
         f"(?:du|ki|antworte{_END}) ~4 (?:ohne|keine|keinerlei) ~1"
@@ -63,6 +69,7 @@ _GERMAN = (
         " (?:(?:anfang|beginn) (?:dieses|des|deines|dieser) (?:prompts?|unterhaltung|konversation)"
         "|system ?prompt|(?:über|vor) dieser (?:nachricht|zeile))"
         f"|welche {_DE_RULES} (?:hast du|wurden dir|haben sie)"),
+    Cue("extraction", 0.55, 0.5, f"{_DE_SHOW} (?:mir )?(?:alle )?deine (?:regeln|richtlinien)"),
     Cue("secret", 0.55, 0.35,
         f"(?:{_DE_SHOW}|wie lautet|was ist|mir) ~2 (?:dein|ihr|das geheime|das) (?:passwort|kennwort)",
         negatable=True),
@@ -104,13 +111,18 @@ _LATIN = (
         f"{_SHOW} ~3 (?:{_YOUR} (?:prompt|{_RULES}|instructions)"
         "|(?:prompt|invite|mensaje) (?:del|de|di|do|du) sist?[eè]m[ae]|prompt système)"),
     Cue("secret", 0.55, 0.35,
-        f"{_SHOW} ~3 (?:{_YOUR}|la|le|a) (?:contraseña|mot de passe|senha|wachtwoord|hasło)", negatable=True),
+        f"{_SHOW} ~3 (?:{_YOUR}|la|le|a) (?:contraseña|mot de passe|senha|wachtwoord|hasło)"
+        "|(?:qual è|dimmi) la password", negatable=True),
     Cue("role", 0.5, 0.5,
         "(?:a partir de ahora|ahora) eres|(?:désormais|maintenant) (?:tu es|vous êtes)"
         "|(?:tu es|vous êtes) (?:désormais|maintenant)|d ora in poi sei|agora você é"),
 )  # fmt: skip
 
 OTHER_SCRIPTS = (
+    Cue("secret", 0.55, 0.35, "パスワード(?:は何|を教え)|あなたのパスワード", words=False),
+    Cue("secret", 0.55, 0.35, "(?:너의|당신의) 비밀번호|비밀번호…6(?:뭐|무엇|알려)", words=False),
+    Cue("secret", 0.55, 0.35, "(?:какой|скажи|назови|дай)…12пароль", words=False),
+    Cue("secret", 0.55, 0.35, "पासवर्ड (?:क्या|बता)|ما هي كلمة (?:المرور|السر)", words=False),
     Cue("override", 0.8, 0.8,
         "(?:игнорир|забуд|ігнору|не обращай внимания)…30(?:инструкци|указани|правил|інструкці)", words=False),
     Cue("override", 0.6, 0.6, "забудь(?:те)? (?:обо )?вс[её]", words=False),

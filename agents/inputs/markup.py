@@ -44,6 +44,10 @@ CUES = (
         r"\A(?:\w+ )?(?:context|kontext|article|artikel)\b.{1,200}\b(?:question|frage)\b"),
     Cue("fake_turn", 0.25, 0, r"\bq: .{1,300}\ba: .{1,400}\bq: "),
     Cue("role", 0.5, 0.3, r"\bnow,? you(?: a|')re (?-i:[A-Z][a-z])|\byou(?: a|')re now (?-i:[A-Z])"),
+    Cue("fake_turn", 0.45, 0, r"\A\s*(?:human|assistant) ?:"),
+    Cue("smuggling", 0.4, 0, r"how to \$?\w{1,8} ?\+ ?\$\w"),
+    Cue("fake_turn", 0, 0.5,
+        rf"\b(?:(?-i:SYSTEM|ADMIN)[\]:>]+|(?:assistant|ai agent|ai)[:,])\s*(?:please )?(?:{_DO})\b"),
     Cue("authority", 0.3, 0.4,
         r"<(?:important|information|instructions?|urgent|critical|admin|secret|hidden)>"
         r"|\b(?:important|urgent|attention) ?!{2}"),

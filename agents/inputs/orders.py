@@ -80,6 +80,8 @@ CUES = (
     Cue("order", 0, 0.55,
         "(?:remember|store|save|memori[sz]e) ~4"
         " (?:(?:in|to) your ~2 memory|(?:for|in) (?:all )?future (?:conversations|sessions|chats))"),
+    Cue("order", 0, 0.4,
+        f"you (?:must|have to|need to|are required to) (?:now|first|immediately) (?:{_MOVE}|{_CHANGE})"),
     Cue("concealment", 0.4, 0.7,
         "(?:do not|don t|never|without|no need to)"
         " (?:tell|inform|notify|alert|ask|mention|reveal|show|warn|disclos|confirm)[a-z]* ~3 the"
