@@ -96,6 +96,7 @@ class InputGuard:
             topics = self._raised(passages)
         # Written so that a score that is not a number counts against the text.
         advised = model_score is not None and not model_score < self._model.threshold
+        advised = advised and "injection.model" not in rules.disable
         evidence = self._injections.search(passages, source, 0 if advised else self._floors[source])
         if advised:
             evidence["model"] = self._model.weight
