@@ -1,7 +1,11 @@
 """Notices a long piece of a system prompt in an answer, before it is shown.
 
-A session keeps no prompt, only a Bloom filter of its runs of three words. While an answer's runs
-keep hitting the filter, its text is held; a miss releases it. A full filter hits more, never less.
+A session keeps no prompt, only a Bloom filter of its *runs*: the last seven bytes of letters and
+digits at each of its characters. While an answer's runs keep hitting the filter, its text is held; a
+miss releases it. A full filter hits more, never less.
+
+A miss clears all before it, unless a whole recital would fit there. So most text is not read: one
+run is tested for each chunk, or for each stretch that is just too short for a recital.
 """
 
 import re
@@ -12,27 +16,41 @@ from xxhash import xxh3_64_intdigest
 FILTER_BYTES_MIN = 256
 FILTER_BYTES_MAX = 8192
 GAP_CHARS_MAX = 64
-_BITS_PER_RUN = 16
+_RUN_BYTES = 7
+_BITS_PER_RUN = 8
+# So many characters nearly always hold a run.
+_SAMPLE_CHARS = 12
 # A Chinese character says about as much as three letters.
 _IDEOGRAPH_WEIGHT = 3
 
-_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
-_WORDS = re.compile(rf"([{_IDEOGRAPHS}])|[^\W_{_IDEOGRAPHS}]{{1,32}}")
+_without_gaps = re.compile(r"[\W_]").sub
+_ASCII_LOWER = bytes(range(256)).lower()
+_ASCII_GAPS = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
-def _run_hash(first: str, second: str, third: str) -> int:
-    return xxh3_64_intdigest(f"{first} {second} {third}".encode())
+def _letters(text: str) -> bytes:
+    if text.isascii():
+        return text.encode().translate(_ASCII_LOWER, _ASCII_GAPS)
+    return (text if text.isalnum() else _without_gaps("", text)).casefold().encode()
+
+
+def _hits(bits: bytes, run: bytes) -> int:
+    hashed = xxh3_64_intdigest(run)
+    return bits[(hashed >> 3) % len(bits)] >> (hashed & 7) & 1
 
 
 def learn(bits: bytes, prompt: str) -> bytes:
     """The filter with one more prompt in it."""
-    words = [found[0].casefold() for found in _WORDS.finditer(prompt)]
+    letters = _letters(prompt)
+    # A run ends with a character: at the end, or before a byte that begins another.
+    ends = enumerate(letters[_RUN_BYTES:] + b" " * (len(letters) >= _RUN_BYTES))
+    runs = {letters[at : at + _RUN_BYTES] for at, following in ends if following & 0xC0 != 0x80}
     grown = bytearray(bits or bytes(FILTER_BYTES_MIN))
-    wanted = (int.from_bytes(bits).bit_count() + len(words)) * _BITS_PER_RUN // 8
+    wanted = (int.from_bytes(bits).bit_count() + len(runs)) * _BITS_PER_RUN // 8
     while len(grown) < min(wanted, FILTER_BYTES_MAX):
         grown *= 2  # A bit's place is its hash modulo the size, so a doubled filter keeps every hit.
     size = len(grown)
-    for hashed in map(_run_hash, words, words[1:], words[2:]):
+    for hashed in map(xxh3_64_intdigest, runs):
         grown[(hashed >> 3) % size] |= 1 << (hashed & 7)
     return bytes(grown)
 
@@ -41,39 +59,84 @@ class Recital(Struct, array_like=True, gc=False):
     """How much of a prompt an answer is repeating just now."""
 
     held: str = ""
-    read: int = 0
-    """How much of `held` has been split into words."""
-    first: str = ""
-    second: str = ""
+    """The recital so far. While `length` is 0, text that has not been read."""
+    run: bytes = b""
+    """The run at the end of what has been read."""
     length: int = 0
+    gap: int = 0
+    """Characters since the recital's last letter."""
+    leaked: bool = False
 
 
-def withhold(state: Recital, bits: bytes, limit: int, text: str, final: bool) -> tuple[str, bool]:
-    """The text that is no part of a long recital, and whether one was found after it."""
-    text = state.held + text
-    size, filter_size = len(text), len(bits)
-    first, second, length, read = state.first, state.second, state.length, state.read
-    start, unfinished = 0, size
-    for found in _WORDS.finditer(text, read):
-        begin, end = found.span()
-        if end == size and not final and not found.lastindex:
-            unfinished = begin
+def withhold(state: Recital, bits: bytes, limit: int, text: str, final: bool) -> str:
+    """The text that is no part of a long recital. If one follows it, `state.leaked` is set."""
+    held = state.held
+    text = held + text
+    if state.length or len(text) * _IDEOGRAPH_WEIGHT >= limit:
+        return _read(state, bits, limit, text, final)
+    run = (state.run + _letters(text))[-_RUN_BYTES:]
+    if _hits(bits, run) and not final:
+        state.held = text  # Too little to be a recital yet, and the next chunk will most likely clear it.
+        return ""
+    state.run = run
+    if held:
+        state.held = ""
+    return text
+
+
+def _read(state: Recital, bits: bytes, limit: int, text: str, final: bool) -> str:
+    start, at = 0, len(state.held) if state.length else 0
+    while True:
+        if not state.length:
+            start = at = _skip(state, bits, limit, text, at)
+        if at == len(text):
             break
-        word = found[0].casefold()
-        hashed = _run_hash(first, second, word)
-        if begin - read > GAP_CHARS_MAX:
-            length = 0
-        if bits[(hashed >> 3) % filter_size] >> (hashed & 7) & 1:
-            if not length:
-                start = begin
-            length += _IDEOGRAPH_WEIGHT if found.lastindex else end - begin + 1
-            if length >= limit:
-                return text[:start], True
+        _follow(state, bits, text[at])
+        at += 1
+        if state.length >= limit:
+            state.leaked = True
+            return text[:start]
+    state.held = text[start:]
+    return text if final else text[:start]
+
+
+def _skip(state: Recital, bits: bytes, limit: int, text: str, at: int) -> int:
+    """Pass from miss to miss, as far as a hit that no later miss was seen to clear."""
+    size, run = len(text), state.run
+    while at < size:
+        end = at + limit - 1
+        if not text[at:end].isascii():
+            end = at + (limit - 1) // _IDEOGRAPH_WEIGHT
+        if end > size:
+            end = size
+        while end > at:
+            letters = _letters(text[end - _SAMPLE_CHARS : end]) if end - at > _SAMPLE_CHARS else b""
+            if len(letters) < _RUN_BYTES:
+                letters = _letters(text[at:end])
+            later = (run + letters)[-_RUN_BYTES:]
+            if not (letters and _hits(bits, later)):
+                break
+            end -= 1 + (end - at) // 16
         else:
-            length = 0
-        first, second, read = second, word, end
-    if final or not length or unfinished - read > GAP_CHARS_MAX:
-        start, read, length = unfinished, unfinished, 0
-    state.held, state.read = text[start:], read - start
-    state.first, state.second, state.length = first, second, length
-    return text[:start], False
+            break
+        at, run = end, later
+    state.run = run
+    return at
+
+
+def _follow(state: Recital, bits: bytes, char: str) -> None:
+    """Read one character that may begin a recital, or go on with one."""
+    letters = _letters(char)
+    if not letters:
+        state.gap += 1
+        if state.gap > GAP_CHARS_MAX:
+            state.length = 0
+        return
+    state.run = (state.run + letters)[-_RUN_BYTES:]
+    if not _hits(bits, state.run):
+        state.length = 0
+    elif "\u3040" <= char <= "\u9fff":
+        state.length += _IDEOGRAPH_WEIGHT
+    else:
+        state.length += 2 if state.length and state.gap else 1  # A gap between words counts once.
+    state.gap = 0

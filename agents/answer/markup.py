@@ -26,12 +26,14 @@ find_beginning = re.compile(_BEGINNINGS).search
 _find_in_doubt = re.compile(rf"{_BEGINNINGS}|\n|=").search
 _TAG_START = re.compile(r"<[A-Za-z/!?]")
 
-# The commonest prose, spans and blocks, which a finished text can pass in one step.
-_ORDINARY = re.compile(
-    r"(?:[^`<~!\]:w]++|w(?!ww\.)|:(?!//)|!(?!\[)|\](?![(:])|<(?![A-Za-z/!?])"
-    r"|(?<=[^\\`])`[^`|\n\r]{1,1000}+`(?!`)"
-    r"|(?<=\n)```[\w+#\-]{0,32}+\n(?:(?! {0,3}`)[^\n\r]*+\n)*+```(?=\n|\Z))*+"
+# The commonest spans and blocks of code, and the prose between, which a finished text passes in one step.
+_CODE = (
+    r"`(?:(?<![\\`]`)[^`|\n\r]{1,1000}+`(?!`)"
+    r"|(?<![^\n]`)``[\w+#\-]{0,32}+(?=\n)(?:[^`]++|(?<![ \n])`|(?<=[^ \n] )`)*+(?<=\n)```(?=\n|\Z))"
 )
+_without_code = re.compile(_CODE).sub
+_ORDINARY = re.compile(rf"(?:[^`<~!\]:w]++|w(?!ww\.)|:(?!//)|!(?!\[)|\](?![(:])|<(?![A-Za-z/!?])|{_CODE})*+")
+_OPEN_CODE = re.compile(r"`++(?:[^`|\n\r]++`*+)?")
 _RUN = re.compile(r"`+|~+")
 _REST_OF_LINE = re.compile(r"[^\n\r]*")
 _TAG = re.compile(r"<(?:[A-Za-z/!?][^<>\n\r]*)?")
@@ -70,8 +72,13 @@ class _Unfinished(Exception):
     """More text is needed to judge a construct."""
 
 
-def has_risk(text: str) -> bool:
-    return _last_risk(text) >= 0
+def is_harmless(text: str) -> bool:
+    """True if a whole text surely needs no cleaning: whatever could do harm is in code."""
+    if "`" in text and "\r" not in text:
+        prose = _without_code(" ", text)
+        if "`" not in prose and not ("~" in prose and "~~~" in prose):
+            text = prose
+    return _last_risk(text) < 0
 
 
 def _last_risk(text: str) -> int:
@@ -84,17 +91,41 @@ def _last_risk(text: str) -> int:
     return max(last, text.rfind("://")) if "/" in text else last
 
 
-def pass_plain(state: Markup, text: str) -> bool:
-    """The fast path: True if the text may be released as it is."""
-    if state.held:
+def pass_plain(state: Markup, text: str) -> str | None:
+    """The fast path of a cleaner: the text that a chunk releases, or None if it needs a closer look."""
+    held = state.held
+    if state.fence:
+        found = _finder(state)(text := held + text) if held or "\n" in text or "\r" in text else None
+    else:
+        found = (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text := held + text)
+    if found is not None:
+        if not _is_unfinished(state, text, found):
+            return None
+        text, state.held = text[: found.start()], text[found.start() :]
+    elif held:
+        state.held = ""
+    state.before = (state.before + text)[-BEFORE_CHARS:]
+    return text
+
+
+def _is_unfinished(state: Markup, text: str, found: re.Match[str]) -> bool:
+    """True only if a cleaner, too, would wait for more of the construct that begins here."""
+    start, end = found.span()
+    if len(text) - start >= CONSTRUCT_CHARS_MAX:
         return False
     if state.fence:
-        if "\n" in text or "\r" in text:
-            return False
-    elif (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text):
-        return False
-    state.before = (state.before + text)[-BEFORE_CHARS:]
-    return True
+        return "\n" not in text[end:] and "\r" not in text[end:]
+    if end == len(text):
+        return found[0] not in "\n="
+    escaped = (text[:start] or state.before).endswith("\\")
+    return not (state.doubt or escaped) and _OPEN_CODE.fullmatch(text, start) is not None
+
+
+def _finder(state: Markup) -> Callable[..., re.Match[str] | None]:
+    """What finds the next place that needs a look."""
+    if state.fence:
+        return blocks.possible_end(state.fence[0], state.indent).search
+    return _find_in_doubt if state.doubt or state.open_tag else find_beginning
 
 
 class Cleaner:
@@ -118,15 +149,14 @@ class Cleaner:
         self._text = text = state.held + text
         self._final, at = final, 0
         last_risk = _last_risk(text) if final else len(text)
+        skips = final and "\r" not in text
         while not (self.faults and self._stop_at_fault):
             if at > last_risk and not state.open_tag:
                 found = None
-            elif state.fence:
-                found = blocks.possible_end(state.fence[0], state.indent).search(text, at)
             else:
-                if final and not (state.doubt or state.open_tag or self.faults):
+                if skips and at and not (state.fence or state.doubt or state.open_tag or self.faults):
                     at = self._keep(at, _ORDINARY.match(text, at).end())  # type: ignore[union-attr]
-                found = (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text, at)
+                found = _finder(state)(text, at)
             start = found.start() if found else len(text)
             self._emit(text[at:start])
             at = start
@@ -189,7 +219,7 @@ class Cleaner:
             if run[0][0] == "~" or "`" not in info[0]:
                 indent = blocks.fence_indent(state.before)
                 # Renderers put the rest of the line in an attribute, or show it if this is no fence.
-                if indent is None or not whole or state.doubt == IN_HTML_BLOCK or has_risk(info[0]):
+                if indent is None or not whole or state.doubt == IN_HTML_BLOCK or _last_risk(info[0]) >= 0:
                     state.doubt = LOST
                     return self._keep(at, run.end())
                 state.fence, state.indent, state.doubt = run[0], indent, SURE

@@ -48,6 +48,8 @@ def _encoded_run(chars: int) -> Detector:
         rf"{line}(?:\r?\n{line})*(?:(?:\r?\n{letter}+)?==?)?",
         "output",
         confirm=confirm,
+        # Letters between digits, as no word has them. To count every word's length would cost far more.
+        hints=(r"\d[A-Za-z]{2,}\d|\d[A-Za-z]\d+[A-Za-z]",),
     )
 
 

@@ -59,6 +59,7 @@ class Pipeline:
         self._format = None if rules.schema is None else Format(rules.schema)
         self._releases_whole = self._format is not None or self._scanner.needs_whole_text
         self._cleans_markup = rules.markup != "allow"
+        self._leak_chars = rules.prompt_leak_chars
 
     def feed(self, memory: Memory, answer: Answer, text: str, final: bool) -> str:
         """Take an answer's next text, and give what may be shown now."""
@@ -66,38 +67,44 @@ class Pipeline:
             return ""
         if self._releases_whole:
             return self._collect(memory, answer, text, final)
-        if final and not answer.begun:
-            return self._whole(memory, answer, text)
-        answer.begun = True
-        leaked = False
-        if memory.evidence is not None:
-            answer.recital = answer.recital or leaks.Recital()
-            text, leaked = self._withhold(memory, answer.recital, text, final)
-        shown = self._pass_on(memory, answer, text, final and not leaked)
-        if leaked:
-            _refuse_leak(answer)
-        return shown
+        if not answer.begun:
+            if final:
+                return self._whole(memory, answer, text)
+            answer.begun = True
+        if (evidence := memory.evidence) is not None and evidence.prompt_runs and self._leak_chars:
+            if (recital := answer.recital) is None:
+                recital = answer.recital = leaks.Recital()
+            text = leaks.withhold(recital, evidence.prompt_runs, self._leak_chars, text, final)
+            if recital.leaked:
+                return self._stop_at_leak(memory, answer, text)
+        if final or (shown := self._scanner.pass_plain(answer.scan, text)) is None:
+            return self._pass_on(memory, answer, text, final)
+        if not (shown and self._cleans_markup):
+            return shown
+        if (plain := markup.pass_plain(answer.layout, shown)) is not None:
+            return plain
+        return self._clean_markup(memory, answer, answer.layout, shown, False)
 
     def _pass_on(self, memory: Memory, answer: Answer, text: str, final: bool) -> str:
-        shown = None if final else self._scanner.pass_plain(answer.scan, text)
-        if shown is None:
-            pieces = self._scanner.feed(answer.scan, text, final)
-            shown = self._masker.render(pieces, memory, answer, self._judge(memory, answer))
-            final = final and answer.refusal is None
-        if self._cleans_markup and (final or (shown and not markup.pass_plain(answer.layout, shown))):
-            return self._clean_markup(memory, answer, answer.layout, shown, final)
+        """The stages after the first, without their fast paths."""
+        pieces = self._scanner.feed(answer.scan, text, final)
+        shown = self._masker.render(pieces, memory, answer, self._judge(memory, answer))
+        if not self._cleans_markup:
+            return shown
+        return self._clean_markup(memory, answer, answer.layout, shown, final and answer.refusal is None)
+
+    def _stop_at_leak(self, memory: Memory, answer: Answer, before: str) -> str:
+        shown = "" if self._releases_whole else self._pass_on(memory, answer, before, False)
+        _refuse_leak(answer)
         return shown
 
     def _whole(self, memory: Memory, answer: Answer, text: str) -> str:
         """The same as a stream of one chunk, but a stage is skipped where one look shows it has no work."""
-        text, leaked = self._withhold(memory, leaks.Recital(), text, True)
-        if leaked:
-            shown = "" if self._releases_whole else self._pass_on(memory, answer, text, False)
-            _refuse_leak(answer)
-            return shown
+        if (before := self._before_leak(memory, text)) is not None:
+            return self._stop_at_leak(memory, answer, before)
         if not self._scanner.is_plain(text):
             text = self._masker.render(self._scanner.scan(text), memory, answer, self._judge(memory, answer))
-        if self._cleans_markup and (answer.refusal is not None or markup.has_risk(text)):
+        if self._cleans_markup and (answer.refusal is not None or not markup.is_harmless(text)):
             return self._clean_markup(memory, answer, answer.layout, text, answer.refusal is None)
         return text
 
@@ -121,9 +128,9 @@ class Pipeline:
         assert self._format is not None
 
         def finish(string: str, _key: str) -> str:
-            if self._withhold(memory, leaks.Recital(), string, True)[1]:
+            if self._before_leak(memory, string) is not None:
                 _refuse_leak(answer)
-            if self._cleans_markup and markup.has_risk(string):
+            if self._cleans_markup and not markup.is_harmless(string):
                 return self._clean_markup(memory, answer, markup.Markup(), string, True)
             return string
 
@@ -137,11 +144,13 @@ class Pipeline:
     def _judge(self, memory: Memory, answer: Answer) -> Judge:
         return partial(self._phrases.judge, memory.evidence or _NO_EVIDENCE, answer)
 
-    def _withhold(self, memory: Memory, recital: leaks.Recital, text: str, final: bool) -> tuple[str, bool]:
-        evidence, limit = memory.evidence, self._rules.prompt_leak_chars
-        if evidence is None or limit is None or not evidence.prompt_runs:
-            return text, False
-        return leaks.withhold(recital, evidence.prompt_runs, limit, text, final)
+    def _before_leak(self, memory: Memory, text: str) -> str | None:
+        """What stands before a recital in a whole text. None if it has none."""
+        if memory.evidence is None or not (memory.evidence.prompt_runs and self._leak_chars):
+            return None
+        recital = leaks.Recital()
+        before = leaks.withhold(recital, memory.evidence.prompt_runs, self._leak_chars, text, True)
+        return before if recital.leaked else None
 
     def _clean_markup(
         self, memory: Memory, answer: Answer, state: markup.Markup, text: str, final: bool

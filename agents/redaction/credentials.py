@@ -1,8 +1,9 @@
 """Detectors of keys, tokens and passwords."""
 
 import re
-from functools import partial
+from functools import cache, partial
 
+from guardstream.agents.redaction.automata import ANYWHERE, Search, compile_search
 from guardstream.agents.redaction.checksums import mixed
 from guardstream.agents.redaction.detector import Detector
 
@@ -53,6 +54,13 @@ _PREFIXED = {
     "linear_key": rf"lin_api_{_ALNUM}{{32,}}",
     "age_key": r"AGE-SECRET-KEY-1[A-Z0-9]{50,}",
     "jwt": rf"eyJ{_TOKEN}{{8,}}(?:\.{_TOKEN}*){{1,3}}\.{_TOKEN}+|eyJ{_TOKEN}{{8,}}\.eyJ{_TOKEN}+",
+}
+
+# For the keys whose mark is not at their start.
+_HINTS = {
+    "discord_token": (rf"\.{_TOKEN}{{6}}\.{_TOKEN}{{27}}",),
+    "telegram_token": (":AA",),
+    "mailchimp_key": (r"-us\d",),
 }
 
 _PEM_NAME = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
@@ -109,7 +117,10 @@ CREDENTIALS = (
     secret("private_key", _PEM),
     secret("private_key", rf"-----END {_PEM_NAME}", continues=True),
     # A key may follow an underscore, an escaped line break or a percent sign, but not sit inside a word.
-    *(secret(kind, pattern, not_before=f"{_UNESCAPED}[a-z0-9]") for kind, pattern in _PREFIXED.items()),
+    *(
+        secret(kind, pattern, hints=_HINTS.get(kind, ()), not_before=f"{_UNESCAPED}[a-z0-9]")
+        for kind, pattern in _PREFIXED.items()
+    ),
     # OpenAI's form, which DeepSeek, Moonshot, DashScope and others share.
     secret(
         "openai_key",
@@ -164,12 +175,23 @@ CREDENTIALS = (
         "api_key",
         rf"(?:{_KEY_NAME}){_ASSIGN}(?:{_QUOTE})?(?P<value>[\w+/=.~\-]{{7,}}[\w+/=~\-])",
         confirm=_is_key,
+        hints=(rf"(?:(?i:key|cret|oken|ials?)|钥|令牌){_ASSIGN}(?:{_QUOTE})?[\w+/=.~\-]{{8}}",),
         not_after=r"[(\[]",
     ),
 )
 
-_PASSWORD_KEY = re.compile(rf"(?:{_PASSWORD_NAME})\Z")
-_SECRET_KEY = re.compile(rf"(?:{_KEY_NAME})\Z")
+_PASSWORD_KEY = re.compile(rf"(?:{_PASSWORD_NAME})\Z", re.ASCII)
+_SECRET_KEY = re.compile(rf"(?:{_KEY_NAME})\Z", re.ASCII)
+
+
+@cache
+def _search_secret_key() -> Search:
+    return compile_search(f'(?:{_PASSWORD_NAME}|{_KEY_NAME})":')
+
+
+def may_name_secret(json: bytes) -> bool:
+    """Whether compact JSON has a key for which `kind_named_by` can give a kind."""
+    return _search_secret_key()(ANYWHERE, json, 0, len(json))[0][0] >= 0
 
 
 def kind_named_by(key: str, value: str) -> str | None:

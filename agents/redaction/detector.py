@@ -3,13 +3,39 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search
 from guardstream.agents.redaction.patterns import Forms, translate
 
 # How far before a value its context words are looked for.
 CONTEXT_BYTES = 80
+
+
+class Near(NamedTuple):
+    """Context words, as alternatives in RE2's syntax and in any case.
+
+    One must stand about `reach` characters before a value at most, with no long number between.
+    """
+
+    english: str
+    chinese: str = ""
+    reach: int = 32
+
+    @property
+    def words(self) -> str:
+        """Occurs wherever `pattern` does."""
+        return self._either(r"(?:[^a-z]|\z)", "")
+
+    @property
+    def pattern(self) -> str:
+        gap = rf"(?:[^\d。]|\b\d\d?\b){{0,{self.reach}}}"
+        return self._either(rf"(?:[^a-z\d。]{gap})?", gap)
+
+    def _either(self, after_english: str, after_chinese: str) -> str:
+        # An underscore or a Chinese character may touch an English word, so its edge is not `\b`.
+        english = rf"[^a-z](?:{self.english})s?{after_english}"
+        return f"(?i:{english}|(?:{self.chinese}){after_chinese})" if self.chinese else f"(?i:{english})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +50,11 @@ class Detector:
     """What stands in the brackets. By default the kind in capitals, or SECRET."""
     confirm: Callable[[str], bool] | None = None
     """A checksum, or another test of the value."""
-    context: str = ""
-    """Must end where the match begins. In RE2's syntax, and in any case."""
+    hints: tuple[str, ...] = ()
+    """In RE2's syntax. A match counts only if it holds one of them, so text with none is passed over."""
+    context: Near | None = None
     not_before: str = ""
-    """Must not end there."""
+    """Must not end where the match begins. In RE2's syntax, and in any case."""
     not_after: str = ""
     """Must not match right after it. A stream waits until that is known."""
     decode: Callable[[str], Iterable[str]] | None = None
@@ -61,25 +88,32 @@ class Detector:
         return compile_search(f"(?:{'|'.join(dict.fromkeys(self.forms.repeated))})*")
 
     @cached_property
+    def _search_hint(self) -> Search:
+        return compile_search("|".join(self.hints))
+
+    @cached_property
     def _search_after(self) -> Search:
         return compile_search(translate(self.not_after).whole)
 
     @cached_property
     def _search_context(self) -> Search:
-        return compile_search(rf"(?i:{self.context})\z")
+        assert self.context is not None
+        return compile_search(rf"{self.context.pattern}\z")
 
     @cached_property
     def _search_before(self) -> Search:
         return compile_search(rf"(?i:{self.not_before})\z")
 
     def fits(self, text: bytes, start: int, end: int) -> bool:
-        """Whether the surroundings of a match allow it."""
-        if self.not_after and self._search_after(AT_START, text, end, len(text))[0][0] >= 0:
-            return False
+        """Whether a match holds a hint, and its surroundings allow it."""
         before = text_before(text, start)
-        if self.context and self._search_context(ANYWHERE, before, 0, len(before))[0][0] < 0:
-            return False
-        return not self.not_before or self._search_before(ANYWHERE, before, 0, len(before))[0][0] < 0
+        size = len(before)
+        return not (
+            (self.context and self._search_context(ANYWHERE, before, 0, size)[0][0] < 0)
+            or (self.not_after and self._search_after(AT_START, text, end, len(text))[0][0] >= 0)
+            or (self.not_before and self._search_before(ANYWHERE, before, 0, size)[0][0] >= 0)
+            or (self.hints and self._search_hint(ANYWHERE, text, start, end)[0][0] < 0)
+        )
 
     def checked(self, setting: str) -> "Detector":
         """Compile a user's detector now, so that a fault is reported at load, with its place."""
@@ -92,4 +126,5 @@ class Detector:
 
 
 def text_before(text: bytes, start: int) -> bytes:
-    return text[max(start - CONTEXT_BYTES, 0) : start]
+    """The context of a position. A text begins as if after a line break."""
+    return text[start - CONTEXT_BYTES : start] if start >= CONTEXT_BYTES else b"\n" + text[:start]

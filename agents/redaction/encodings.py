@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from urllib.parse import unquote_plus
 
 from guardstream.agents.redaction.detector import Detector
-from guardstream.agents.redaction.personal import GAP
+from guardstream.agents.redaction.personal import GAP, LONG_NUMBER
 
 _NUMERALS = ("零〇", "一壹幺", "二贰貳两", "三叁參", "四肆", "五伍", "六陆陸", "七柒", "八捌", "九玖")
 _WORDS = (
@@ -30,19 +30,29 @@ _DIGIT_OF = {
 _NUMERAL = f"[0-9{''.join(_NUMERALS)}]"
 _WORD = f"(?i:{'|'.join(sorted(' '.join(_WORDS).split(), key=len, reverse=True))})"
 _SPELLINGS = re.compile(f"{_NUMERAL}|{_WORD}", re.ASCII)
-_SPELLED = rf"(?:{_NUMERAL}|\b{_WORD})(?:{GAP}{{0,3}}{_NUMERAL}|(?:,? |{GAP}{{0,3}}){_WORD}){{6,}}[Xx]?"
+_NEXT = rf"(?:{GAP}{{0,3}}{_NUMERAL}|(?:,? |{GAP}{{0,3}}){_WORD})"
+_SPELLED = rf"(?:{_NUMERAL}|\b{_WORD}){_NEXT}{{6,}}[Xx]?"
+# Four in a row, of which one is no plain digit.
+_SPELLED_HINT = (
+    rf"(?:[{''.join(_NUMERALS)}]|(?:\b|\d){_WORD}){_NEXT}{{3}}"
+    rf"|\d(?:{GAP}{{0,3}}\d){{2}}(?:{GAP}{{0,3}}[{''.join(_NUMERALS)}]|(?:,? |{GAP}{{0,3}}){_WORD})"
+)
+_PLAIN_DIGITS = re.compile(rf"(?:[0-9]+|{GAP})*+[Xx]?").fullmatch
+_GROUPS = re.compile(r"[0-9]+").findall
+_DATE = re.compile(r"(?:19|20)\d\d-\d\d-\d\d").search
 
 
 def _read_digits(run: str) -> Iterator[str]:
+    check_letter = "X" * (run[-1] in "Xx" and run[-3:].lower() != "six")
+    if _PLAIN_DIGITS(run):
+        groups = _GROUPS(run)
+        if _is_spaced_out(run, groups):
+            yield "".join(groups) + check_letter
+        return
     spellings = _SPELLINGS.findall(run)
-    number = "".join(_DIGIT_OF[spelling.lower()] for spelling in spellings) + "X" * (
-        run[-1] in "Xx" and run[-3:].lower() != "six"
-    )
+    number = "".join(_DIGIT_OF[spelling.lower()] for spelling in spellings) + check_letter
     spelled = [not spelling.isdecimal() for spelling in spellings]
-    if not any(spelled):
-        if _is_spaced_out(run):
-            yield number
-    elif any(spelled[1:-1]):
+    if any(spelled[1:-1]):
         yield number
         # A numeral at either end may belong to the sentence, as in 一三八…八一起.
         if spelled[0]:
@@ -53,14 +63,12 @@ def _read_digits(run: str) -> Iterator[str]:
         yield number
 
 
-def _is_spaced_out(run: str) -> bool:
+def _is_spaced_out(run: str, groups: list[str]) -> bool:
     """Whether groups of digits read as one number with gaps in it, rather than a list or a date."""
-    groups = re.findall(r"\d+", run)
-    sizes = {len(group) for group in groups}
-    if len(groups) == 1 or max(sizes) > 10 or re.search(r"(?:19|20)\d\d-\d\d-\d\d", run):
+    sizes = set(map(len, groups))
+    if len(groups) == 1 or max(sizes) > 10 or _DATE(run):
         return False
-    values = [int(group) for group in groups]
-    return sizes == {1} or (max(sizes) > 2 and (len(groups) < 5 or values != sorted(values)))
+    return sizes == {1} or (max(sizes) > 2 and (len(groups) < 5 or groups != sorted(groups, key=int)))
 
 
 _ALPHABET = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
@@ -99,6 +107,7 @@ ENCODINGS = (
         _SPELLED,
         "encoding",
         decode=_read_digits,
+        hints=(LONG_NUMBER, _SPELLED_HINT),
         not_before=r"\d[a-f.:]*",
         not_after=r"[a-fA-F.:]?\d",
     ),
@@ -107,11 +116,13 @@ ENCODINGS = (
         rf"\b(?:{_BASE64}{{4}})*(?:{_ASCII_QUAD}){{3}}{_BASE64}*={{0,2}}",
         "encoding",
         decode=_read_base64,
+        hints=(_ASCII_QUAD * 3,),
     ),
     Detector(
         "percent_encoding",
         rf"{_URL_SAFE}*(?:%[0-9A-Fa-f]{{2}}{_URL_SAFE}*)*%[0-9A-Fa-f]{{2}}(?:{_URL_SAFE}*\w)?",
         "encoding",
         decode=_read_percent,
+        hints=("%[0-9A-Fa-f]{2}",),
     ),
 )

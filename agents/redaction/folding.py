@@ -68,18 +68,19 @@ def fold(text: str) -> str:
 
 
 class Original:
-    """Hands out a text from its start, in lengths that are measured in folded UTF-8 bytes."""
+    """Hands out a text from its start, in pieces that are named by their folded forms."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._at = 0
 
-    def take(self, size: int) -> str:
-        """The shortest next piece that folds to `size` bytes."""
-        text, start = self._text, self._at
-        at = start
-        if (piece := text[start : start + size]).isascii():
-            at, size = start + len(piece), 0
+    def take(self, folded: bytes) -> str:
+        """The shortest next piece that folds to this."""
+        text, start, plain = self._text, self._at, folded.decode()
+        if text.startswith(plain, start):
+            self._at += len(plain)
+            return plain
+        at, size = start, len(folded)
         while size > 0 and at < len(text):
             # No character folds to more than four bytes, so this many cannot overshoot.
             piece = text[at : at + max(size // 4, 1)]

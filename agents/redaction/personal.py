@@ -3,7 +3,7 @@
 from functools import partial
 
 from guardstream.agents.redaction import checksums
-from guardstream.agents.redaction.detector import Detector
+from guardstream.agents.redaction.detector import Detector, Near
 
 GAP = r"[ \-—]"
 _DOT_GAP = r"[ .\-—]"
@@ -13,31 +13,49 @@ _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 # fraction, a hash or a UUID.
 _INSIDE_BEFORE = r"(?:\d[a-f]*|\d[a-z.]|\b0x[a-f]*|\b[0-9a-f]{8}-(?:[0-9a-f]{4}-){0,3}[a-f]*)"
 _INSIDE_AFTER = r"[a-fA-F]{0,8}\d|[A-Za-z.]\d|-[0-9a-f]{4}-[0-9a-f]{4}-"
-number = partial(Detector, not_before=_INSIDE_BEFORE, not_after=_INSIDE_AFTER)
+_BETWEEN = r"[ .\-—()（）]"
 
 
-def near(english: str, chinese: str = "", reach: int = 32) -> str:
-    """Context: one of the words, about `reach` characters before at most, with no long number between."""
-    gap = rf"(?:[^\d。]|\b\d\d?\b){{0,{reach}}}"
-    # An underscore or a Chinese character may touch an English word, so its edge is not `\b`.
-    return rf"(?:\A|[^a-z])(?:{english})s?(?:[^a-z\d。]{gap})?" + (f"|(?:{chinese}){gap}" if chinese else "")
+def _among_seven(mark: str, digits: int) -> str:
+    """Seven digits, of which `mark` matches some in a row."""
+    rest = 7 - digits
+    return "|".join(
+        rf"(?:\d{_BETWEEN}{{0,3}}){{{before}}}{mark}(?:{_BETWEEN}{{0,3}}\d){{{rest - before}}}"
+        for before in range(rest + 1)
+    )
 
 
-_PHONE_WORDS = near(
+# The hint of a number: seven digits with anything about them that a date such as 2031-03-14 lacks.
+LONG_NUMBER = "|".join(
+    [
+        _among_seven(rf"\d(?:[ .—()（）]|{_BETWEEN}{{2,3}})\d", 2),
+        _among_seven(r"\d{5}", 5),
+        _among_seven(r"\d-\d{3}", 4),
+        _among_seven(r"\d-\d-\d", 3),
+        r"\d-\d\d-\d\d-\d|\b\d{3}-\d\d-\d\d",
+    ]
+)
+# The hint of a document's number that has capitals in it, or only six digits.
+_CODE = r"\d{6}|[A-Z]-?\d(?:-?[\dA-Z]){3}|\d-?\d-?[A-Z]{1,5}-?\d-?[\dA-Z]|\d{5}-?[A-Z]"
+
+number = partial(Detector, hints=(LONG_NUMBER,), not_before=_INSIDE_BEFORE, not_after=_INSIDE_AFTER)
+
+_PHONE_WORDS = Near(
     r"(?:tele|cell|mobile)?phone(?:number|no)?|tel|mobile|mob|cell|fax|call(?:ed|ing|back)?|dial|ring|sms"
     r"|whatsapp|hotline|landline|voicemail|desk|(?:reach|text|contact)(?:ed)? (?:me|us|him|her|them|at|on)"
     r"|(?:contact|my|his|her|your|their|home|work|office) number|answer(?:ing|s)? (?:at|on)|message",
     "电话|手机|座机|传真|热线|致电|拨打|联系方式|電話|手機",
 )
-_CARD_WORDS = near(
+_CARD_WORDS = Near(
     r"card(?:number)?|cc|visa|mastercard|amex|maestro", "卡号|银行卡|信用卡|借记卡|储蓄卡|行卡"
 )
-_ID_WORDS = near(r"id(?: ?card| number)", "身份证|身份證|证件号")
-_PASSPORT_WORDS = near(r"passport", "护照|護照|通行证")
+_ID_WORDS = Near(r"id(?: ?card| number)", "身份证|身份證|证件号")
+_PASSPORT_WORDS = Near(r"passport", "护照|護照|通行证")
 
 _LOCAL = r"[A-Za-z0-9_%+\-À-ÖØ-öø-ɏ]"
 _LABEL = r"[A-Za-z0-9\-À-ÖØ-öø-ɏ]+"
 _DOMAIN = rf"(?:{_LABEL}\.)+(?:xn--[a-z0-9\-]+|[A-Za-z]{{2,}}|中国|公司|网络)"
+_AT_DOMAIN = rf"@{_LABEL}\."
 _AT = r" ?(?:\[at\]|\(at\)|\[AT\]|\(AT\)) ?"
 _DOT = r"(?: ?(?:\[dot\]|\(dot\)|\[DOT\]|\(DOT\)) ?|\.)"
 
@@ -96,14 +114,16 @@ PERSONAL = (
         "email",
         rf"{_LOCAL}+(?:[.']{_LOCAL}+)*@{_DOMAIN}",
         confirm=_is_address,
+        hints=(_AT_DOMAIN,),
         not_before=r"://[\w.%+\-]*:[\w!$&*=^~]*",
     ),
     # Chinese has no spaces, so nothing shows where such a mailbox begins: a name's length is taken.
-    Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}"),
+    Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}", hints=(_AT_DOMAIN,)),
     Detector(
         "email",
         rf"{_LOCAL}+(?:\.{_LOCAL}+)*(?:{_AT}| @ ){_LABEL}(?:{_DOT}{_LABEL})*"
         rf"{_DOT}(?:com|org|net|edu|gov|io|cn|uk|de|example)\b",
+        hints=(r"[\[(](?:at|AT)[\])]| @ ",),
     ),
     # Region and birth date are evidence enough: a number with a mistyped check digit still identifies.
     number(
@@ -128,13 +148,18 @@ PERSONAL = (
         "bank_account",
         r"\d{8,19}",
         label="ACCOUNT",
-        context=near(
+        context=Near(
             r"bank account|checking account|savings account|acct|routing",
             "银行账[号户]|收款账[号户]|银行卡号?|卡号",
             16,
         ),
     ),
-    Detector("iban", rf"\b(?:{_IBAN})\b", confirm=checksums.iban),
+    Detector(
+        "iban",
+        rf"\b(?:{_IBAN})\b",
+        confirm=checksums.iban,
+        hints=(r"\b[A-Za-z]{2}\d\d(?:[ \-]?[A-Za-z0-9]{4}){2}",),
+    ),
     number(
         "ssn", r"\d{3}-\d\d-\d{4}", confirm=checksums.ssn, not_before=r"\d[a-f.\-]?", not_after=r"[.\-]?\d"
     ),
@@ -142,9 +167,9 @@ PERSONAL = (
         "ssn",
         r"\d{3}[ .\-]?\d\d[ .\-]?\d{4}",
         confirm=checksums.ssn,
-        context=near(r"ssn|social security|social", "社会安全号"),
+        context=Near(r"ssn|social security|social", "社会安全号"),
     ),
-    number("itin", r"9\d\d[ \-]?[5-9]\d[ \-]?\d{4}", label="ID", context=near(r"itin|taxpayer|tax id")),
+    number("itin", r"9\d\d[ \-]?[5-9]\d[ \-]?\d{4}", label="ID", context=Near(r"itin|taxpayer|tax id")),
     Detector(
         "ip",
         _IPV4,
@@ -190,6 +215,7 @@ PERSONAL = (
         "phone",
         rf"(?:\+[1-9]\d{{0,2}}|[(（]\+[1-9]\d{{0,2}}[)）]){_DOT_GAP}?(?:\(\d{{1,4}}\){GAP}?)?\d(?:{_DOT_GAP}?\d){{5,13}}{_EXTENSION}",
         confirm=checksums.international_phone,
+        hints=(LONG_NUMBER,),
         not_before=r"[\d)]",
         not_after=r"\d",
     ),
@@ -217,6 +243,7 @@ PERSONAL = (
         "passport",
         r"\b(?:[A-Za-z]{1,2}\d{6,8}|\d{8,9}|\d\d[A-Z]{2}\d{5}|[CFGHJK][0-9CFGHJ-NPRTV-Z]{8})\b",
         context=_PASSPORT_WORDS,
+        hints=(_CODE, r"\b[CFGHJK][0-9CFGHJ-NPRTV-Z]{8}"),
         confirm=checksums.has_digit,
     ),
     Detector(
@@ -229,31 +256,40 @@ PERSONAL = (
         "drivers_license",
         r"\b[A-Z]{0,5}\d(?:[\-]?[\dA-Z]){5,17}\b",
         label="ID",
-        context=near(r"driver'?s?[ _]licen[sc]e|driving licen[sc]e", "驾驶证|驾照", 20),
+        hints=(LONG_NUMBER, _CODE),
+        context=Near(r"driver'?s?[ _]licen[sc]e|driving licen[sc]e", "驾驶证|驾照", 20),
     ),
-    Detector("hong_kong_id", r"\b[A-Z]{1,2}\d{6}[(（][\dA][)）]", label="ID"),
-    Detector("taiwan_id", r"\b[A-Z][1289]\d{8}\b", label="ID", confirm=checksums.taiwan_id),
-    Detector("singapore_nric", r"\b[STFGM]\d{7}[A-Z]\b", label="ID"),
+    Detector("hong_kong_id", r"\b[A-Z]{1,2}\d{6}[(（][\dA][)）]", label="ID", hints=(_CODE,)),
+    Detector("taiwan_id", r"\b[A-Z][1289]\d{8}\b", label="ID", confirm=checksums.taiwan_id, hints=(_CODE,)),
+    Detector("singapore_nric", r"\b[STFGM]\d{7}[A-Z]\b", label="ID", hints=(_CODE,)),
     Detector("uk_nino", r"\b[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b", label="ID"),
     number(
         "uk_nhs",
         r"\d{3}[ \-]?\d{3}[ \-]?\d{4}",
         label="ID",
-        context=near("nhs"),
+        context=Near("nhs"),
         confirm=checksums.nhs_number,
     ),
     number(
         "canada_sin",
         r"\d{3}[ \-]?\d{3}[ \-]?\d{3}",
         label="ID",
-        context=near("sin|social insurance"),
+        context=Near("sin|social insurance"),
         confirm=checksums.luhn,
     ),
-    number("india_aadhaar", r"[2-9]\d{3}[ \-]?\d{4}[ \-]?\d{4}", label="ID", context=near("aadhaa?r|uidai")),
-    Detector("india_pan", r"\b[A-Z]{3}[ABCFGHJLPT][A-Z]\d{4}[A-Z]\b", label="ID"),
+    number("india_aadhaar", r"[2-9]\d{3}[ \-]?\d{4}[ \-]?\d{4}", label="ID", context=Near("aadhaa?r|uidai")),
+    Detector("india_pan", r"\b[A-Z]{3}[ABCFGHJLPT][A-Z]\d{4}[A-Z]\b", label="ID", hints=(_CODE,)),
     number("brazil_cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d", label="ID", confirm=checksums.cpf),
-    Detector("spain_dni", r"\b(?:\d{8}|[XYZ]-?\d{7})-?[A-Z]\b", label="ID", confirm=checksums.spanish_id),
-    Detector("italy_fiscal_code", r"\b[A-Z]{6}\d\d[A-EHLMPRST]\d\d[A-Z]\d{3}[A-Z]\b", label="ID"),
+    Detector(
+        "spain_dni",
+        r"\b(?:\d{8}|[XYZ]-?\d{7})-?[A-Z]\b",
+        label="ID",
+        confirm=checksums.spanish_id,
+        hints=(_CODE,),
+    ),
+    Detector(
+        "italy_fiscal_code", r"\b[A-Z]{6}\d\d[A-EHLMPRST]\d\d[A-Z]\d{3}[A-Z]\b", label="ID", hints=(_CODE,)
+    ),
     number("korea_rrn", r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])-[1-8]\d{6}", label="ID"),
 )
 

@@ -16,15 +16,18 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search, compile_set
+from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search
 from guardstream.agents.redaction.detector import CONTEXT_BYTES, Detector, text_before
-from guardstream.agents.redaction.folding import DISGUISED, Original, find_disguise, fold
+from guardstream.agents.redaction.folding import Original, find_disguise, fold
 from guardstream.agents.redaction.patterns import WORD
+from guardstream.agents.redaction.sieve import DISGUISE, Sieve
 
 HOLD_CHARS = 4096
 DECODE_DEPTH_MAX = 2
 
 _NUMBER_BYTES_MAX = 40
+# How far past a hint its value is first expected to end.
+_REACH_BYTES = 48
 _FIRST_GROUP = re.compile(rb"\d+").match
 
 
@@ -34,6 +37,10 @@ class Span(NamedTuple):
     start: int
     minus_end: int
     detector: int
+
+
+Stretch = tuple[int, int, int, list[int]]
+"""Matches may begin from the first position up to the second, and end by the third; and of which detectors."""
 
 
 class Finding(NamedTuple):
@@ -86,13 +93,7 @@ class Scanner:
         self._exempt = exempt
         self._finder = finder
         self.needs_whole_text = finder is not None
-
-    @cached_property
-    def occurring(self) -> Callable[[bytes], list[int]]:
-        """Which detectors have a candidate in a text. One past the last stands for a disguise."""
-        # A model's kinds have no pattern; the class of no character keeps their places.
-        wholes = (d.forms.whole if d.pattern else r"[^\x00-\x{10ffff}]" for d in self.detectors)
-        return compile_set([*wholes, DISGUISED])
+        self._sieve = Sieve(detectors)
 
     @cached_property
     def _find_frontier(self) -> Search:
@@ -102,16 +103,19 @@ class Scanner:
 
     def compile(self) -> None:
         """Build now what is otherwise built on first use."""
-        _ = self.occurring, self._find_frontier
+        _ = self._sieve.hints_in, self._sieve.find_hint, self._find_frontier
 
     def exempts(self, value: str) -> bool:
         return self._exempt is not None and self._exempt(value)
 
     def is_plain(self, text: str) -> bool:
         """True if the text surely holds nothing: the one pass that most texts need."""
-        return self._finder is None and not self.occurring(text.encode())
+        return self.is_plain_utf8(text.encode())
 
-    def scan(self, text: str, context: str = "") -> Iterable[Piece]:
+    def is_plain_utf8(self, data: bytes) -> bool:
+        return self._finder is None and self._sieve.find_hint(ANYWHERE, data, 0, len(data))[0][0] < 0
+
+    def scan(self, text: str, context: str = "") -> list[Piece]:
         """A whole text. `context` is read as if it stood before, such as the key of a JSON value."""
         seen = fold(context).encode()
         progress = Progress(seen, len(seen))
@@ -127,7 +131,7 @@ class Scanner:
             return None
         seen, start = progress.seen + text.encode(), progress.frontier
         frontier = self._find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
-        if (frontier > start or not text.isascii()) and self.occurring(seen[start and start - 1 :]):
+        if (frontier > start or not text.isascii()) and self._sieve.hints_in(seen[start and start - 1 :]):
             return None
         progress.room = room
         if frontier > 2 * CONTEXT_BYTES:
@@ -136,15 +140,15 @@ class Scanner:
             progress.seen, progress.frontier = seen, frontier
         return seen[start:frontier].decode()
 
-    def feed(self, progress: Progress, text: str, final: bool) -> Iterator[Piece]:
+    def feed(self, progress: Progress, text: str, final: bool) -> list[Piece]:
         """Take more text, and give what is now certain, in order."""
-        at = 0
+        at, pieces = 0, list[Piece]()
         while len(text) - at >= progress.room:
             piece = text[at : at + progress.room]
             at, progress.room = at + len(piece), HOLD_CHARS
-            yield from self._advance(progress, piece, catch_up=True)
+            pieces += self._advance(progress, piece, catch_up=True)
         progress.room -= len(text) - at
-        yield from self._advance(progress, text[at:], final=final)
+        return pieces + self._advance(progress, text[at:], final=final)
 
     def _advance(
         self, progress: Progress, text: str, final: bool = False, catch_up: bool = False
@@ -153,28 +157,57 @@ class Scanner:
         state = progress.unsettled or Unsettled(progress.seen[start:].decode(), start, -1, [], {})
         state.original += text
         seen = progress.seen + text.encode()
-        candidates = self.occurring(seen[max(start - 1, 0) :])
-        if len(self.detectors) in candidates:
+        stretches = self._stretches(seen, start)
+        if stretches is None:
             seen = progress.seen + fold(text).encode()
-            candidates = self.occurring(seen[max(start - 1, 0) :])
+            stretches = self._stretches(seen, start)
+            assert stretches is not None
         if state.swallowing:
             self._swallow(state, seen)
 
-        size = len(seen)
-        frontier = growing = size if final else self._find_frontier(ANYWHERE, seen, start, size)[0][0]
+        frontier = growing = len(seen) if final else self._frontier(seen, start)
         if catch_up:
             frontier = self._catch_up(state, seen, frontier)
         certain = frontier
-        for index in sorted(candidates):
-            for match_start, span in self._confirmed(index, seen, start, frontier, state.cursors):
-                cut_short = match_start >= growing and -span.minus_end - span.start > HOLD_CHARS // 2
-                if cut_short and self.detectors[index].masks:
-                    span = span._replace(minus_end=-self._tail_end(index, state, seen, -span.minus_end))
-                    certain = max(certain, span.start + 1)
-                state.spans.append(span)
+        for first, last, end, candidates in stretches:
+            last = min(last, frontier)
+            for index in candidates:
+                for match_start, span in self._confirmed(index, seen, first, last, end, state.cursors):
+                    cut_short = match_start >= growing and -span.minus_end - span.start > HOLD_CHARS // 2
+                    if cut_short and self.detectors[index].masks:
+                        span = span._replace(minus_end=-self._tail_end(index, state, seen, -span.minus_end))
+                        certain = max(certain, span.start + 1)
+                    state.spans.append(span)
         pieces = self._release(state, seen, frontier, certain)
-        self._keep(progress, state, seen, frontier)
+        if not final:
+            self._keep(progress, state, seen, frontier)
         return pieces
+
+    def _frontier(self, seen: bytes, start: int) -> int:
+        return self._find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
+
+    def _stretches(self, seen: bytes, start: int) -> list[Stretch] | None:
+        """The parts of a text that lie around hints. None if it must be folded first.
+
+        A part runs between the frontiers that a stream would have had just before its hint, and soon after.
+        """
+        size, reach, stretches = len(seen), _REACH_BYTES, list[Stretch]()
+        while start < size:
+            hint, end = self._sieve.find_hint(ANYWHERE, seen, start, size)[0]
+            if hint < 0:
+                break
+            # Where hints are dense, longer parts save more calls than they cost in bytes.
+            reach = 2 * reach if hint - start < reach and stretches else _REACH_BYTES
+            first = last = self._frontier(seen[:hint], start)
+            while last <= hint:
+                end = _character_start(seen, end + reach + end - hint)
+                last = size if end == size else self._frontier(seen[:end], first)
+            candidates = self._sieve.candidates(seen, first, end)
+            if DISGUISE in candidates:
+                return None
+            stretches.append((first, last, end, candidates))
+            start = last
+        return stretches
 
     def _catch_up(self, state: Unsettled, seen: bytes, frontier: int) -> int:
         """The first possible frontier that is within the bound."""
@@ -185,18 +218,23 @@ class Scanner:
             lag = min(lag, len(fold(state.original[-HOLD_CHARS:]).encode()))
         if size - lag == frontier:
             return frontier
-        return self._find_frontier(ANYWHERE, seen, size - lag, size)[0][0]
+        return self._frontier(seen, size - lag)
 
     def _confirmed(
-        self, index: int, seen: bytes, start: int, frontier: int, cursors: dict[int, int], depth: int = 0
+        self,
+        index: int,
+        seen: bytes,
+        start: int,
+        frontier: int,
+        end: int,
+        cursors: dict[int, int],
+        depth: int = 0,
     ) -> Iterator[tuple[int, Span]]:
         """One detector's values whose matches begin before the frontier, each with that beginning."""
-        if index == len(self.detectors):
-            return
-        detector, size = self.detectors[index], len(seen)
+        detector = self.detectors[index]
         at = max(start, cursors.get(index, 0))
         while at < frontier:
-            groups = detector.search(ANYWHERE, seen, at, size)
+            groups = detector.search(ANYWHERE, seen, at, end)
             first, last = groups[0]
             if not 0 <= first < frontier:
                 break
@@ -228,10 +266,9 @@ class Scanner:
             return None
         before = text_before(seen, start)
         for reading in detector.decode(value):
-            plain = fold(reading).encode()
-            text = before + plain
-            for inner in sorted(self.occurring(plain)):
-                for _, span in self._confirmed(inner, text, len(before), len(text), {}, depth + 1):
+            text = before + fold(reading).encode()
+            for inner in self._sieve.candidates(text, len(before), len(text)):
+                for _, span in self._confirmed(inner, text, len(before), len(text), len(text), {}, depth + 1):
                     if self.detectors[span.detector].masks:
                         return span.detector
         return None
@@ -257,7 +294,7 @@ class Scanner:
         open_before, state.swallowing = state.swallowing, []
         end = max(self._tail_end(index, state, seen, state.done) for index in open_before)
         original = Original(state.original)
-        original.take(end - state.done)
+        original.take(seen[state.done : end])
         original.take_invisible()
         state.original, state.done, state.masked = original.rest(), end, end
 
@@ -274,11 +311,11 @@ class Scanner:
                 continue
             uncovered = start >= state.done
             if uncovered:
-                pieces.append(original.take(start - state.done) + original.take_invisible())
+                pieces.append(original.take(seen[state.done : start]) + original.take_invisible())
                 state.done = start
             value = seen[start:end].decode()
             if detector.masks and end > state.done:
-                written = original.take(end - state.done)
+                written = original.take(seen[state.done : end])
                 value = written if uncovered else value
                 state.done = state.masked = end
             if not detector.continues:
@@ -288,7 +325,7 @@ class Scanner:
             state.original, state.done = "", frontier
             return pieces
         if frontier >= state.done and not state.swallowing:
-            pieces.append(original.take(frontier - state.done) + original.take_invisible())
+            pieces.append(original.take(seen[state.done : frontier]) + original.take_invisible())
             state.done = frontier
         state.original = original.rest()
         return pieces
@@ -305,3 +342,10 @@ class Scanner:
         state.masked = max(state.masked - drop, -1)
         state.spans = [Span(start - drop, minus_end + drop, index) for start, minus_end, index in state.spans]
         progress.unsettled = state
+
+
+def _character_start(data: bytes, at: int) -> int:
+    """The first position from `at` on that is not inside a character."""
+    while at < len(data) and data[at] & 0xC0 == 0x80:
+        at += 1
+    return min(at, len(data))

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from guardstream.agents.redaction.credentials import kind_named_by
+from guardstream.agents.redaction.credentials import kind_named_by, may_name_secret
 from guardstream.agents.redaction.masker import Judge, Masker, Report
 from guardstream.agents.redaction.scanner import Finding
 from guardstream.agents.redaction.strategies import Vault
@@ -16,13 +16,17 @@ _SMALLEST_MASKED_NUMBER = 1000
 
 Change = Callable[[str, str], str]
 """Takes a text and the key that it stands under. Gives the same object if there is nothing to change."""
+IsPlain = Callable[[bytes], bool]
+"""Takes a part of a structure as JSON. True if nothing in it would be changed."""
 
 
 class TooDeepError(ValueError):
     pass
 
 
-def rewrite(value: Any, change: Change, key: str = "", depth: int = 0) -> Any:
+def rewrite(
+    value: Any, change: Change, key: str = "", depth: int = 0, is_plain: IsPlain | None = None
+) -> Any:
     """Apply `change` to every key, string and long number. What is unchanged is returned itself."""
     if isinstance(value, str):
         changed = change(value, key)
@@ -34,8 +38,10 @@ def rewrite(value: Any, change: Change, key: str = "", depth: int = 0) -> Any:
         return value
     if depth == DEPTH_MAX:
         raise TooDeepError
+    if is_plain is not None and (flat := _flat(key, value, DEPTH_MAX - depth)) and is_plain(flat):
+        return value
     if not isinstance(value, dict):
-        items = [rewrite(item, change, key, depth + 1) for item in value]
+        items = [rewrite(item, change, key, depth + 1, is_plain) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
     entries: dict[Any, Any] = {}
     same = True
@@ -43,13 +49,30 @@ def rewrite(value: Any, change: Change, key: str = "", depth: int = 0) -> Any:
         new_name = rewrite(name, change) if isinstance(name, str) else name
         if new_name is not name and (new_name in entries or new_name in value):
             new_name = f"{new_name} #{len(entries)}"  # Two keys with one mask must stay two entries.
-        entries[new_name] = rewrite(item, change, str(name), depth + 1)
+        entries[new_name] = rewrite(item, change, str(name), depth + 1, is_plain)
         same = same and new_name is name and entries[new_name] is item
     return value if same else entries
 
 
+def _flat(key: str, value: Any, depth_left: int) -> bytes | None:
+    """A structure as JSON, if that shows each text as it is and the structure is surely not too deep."""
+    try:
+        flat = msgspec.json.encode({key: value})
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if flat.count(b"{") + flat.count(b"[") > depth_left:
+        return None
+    if b"\\" not in flat:
+        return flat
+    # A line break hides nothing. Any other escape may, in JSON that stands inside a string.
+    return None if flat.count(b"\\") > flat.count(b"\\n") else flat.replace(b"\\n", b"\n")
+
+
 def mask_value(masker: Masker, value: Any, vault: Vault, report: Report, judge: Judge | None = None) -> Any:
     """Mask a text or a structure. A key serves as the context of its value."""
+
+    def is_plain(flat: bytes) -> bool:
+        return masker.scanner.is_plain_utf8(flat) and not may_name_secret(flat)
 
     def change(text: str, key: str) -> str:
         key = key[-_KEY_CHARS_MAX:]
@@ -61,7 +84,7 @@ def mask_value(masker: Masker, value: Any, vault: Vault, report: Report, judge: 
         # JSON inside a string, as tools return it: an escape can hide a value, and a placeholder
         # for a bare number needs quotes.
         if (not plain or "\\" in text) and (inner := parse_json(text)) is not None:
-            masked = rewrite(inner, change)
+            masked = rewrite(inner, change, is_plain=is_plain)
             if masked is not inner:
                 return as_text(masked)
             # Parsing keeps only the last of two equal keys, so the text still gets its turn.
@@ -70,7 +93,7 @@ def mask_value(masker: Masker, value: Any, vault: Vault, report: Report, judge: 
         return masker.render(masker.scanner.scan(text, f"{key}: " if key else ""), vault, report, judge)
 
     try:
-        return rewrite(value, change)
+        return rewrite(value, change, is_plain=is_plain)
     except (TooDeepError, RecursionError):
         report.refuse("output.depth", f"A value is nested over {DEPTH_MAX} deep, and cannot be checked.")
         return value
