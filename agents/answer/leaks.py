@@ -18,8 +18,9 @@ FILTER_BYTES_MAX = 8192
 GAP_CHARS_MAX = 64
 _RUN_BYTES = 7
 _BITS_PER_RUN = 8
-# So many characters nearly always hold a run.
+# So many characters nearly always hold a run, in English and in Chinese.
 _SAMPLE_CHARS = 12
+_SAMPLE_IDEOGRAPHS = 4
 # A Chinese character says about as much as three letters.
 _IDEOGRAPH_WEIGHT = 3
 
@@ -110,7 +111,8 @@ def _skip(state: Recital, bits: bytes, limit: int, text: str, at: int) -> int:
         if end > size:
             end = size
         while end > at:
-            letters = _letters(text[end - _SAMPLE_CHARS : end]) if end - at > _SAMPLE_CHARS else b""
+            sample = end - (_SAMPLE_CHARS if text[end - 1] < "\u3000" else _SAMPLE_IDEOGRAPHS)
+            letters = _letters(text[sample:end]) if sample > at else b""
             if len(letters) < _RUN_BYTES:
                 letters = _letters(text[at:end])
             later = (run + letters)[-_RUN_BYTES:]

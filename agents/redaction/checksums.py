@@ -113,8 +113,19 @@ def ipv6(value: str) -> bool:
     return "." in value or (len(groups) >= 2 and len(groups[0]) == 4 and not groups[0].isalpha())
 
 
+# Registries write a phone as +1.2025550143, so only an amount or a coordinate is ruled out.
+_SIGNED_FRACTION = re.compile(r"\+\d{4,}\.\d{1,2}|\+\d{1,3}\.\d{1,7}")
+
+
 def international_phone(value: str) -> bool:
-    return 8 <= len(digits(re.split("[xe]", value)[0])) <= 16
+    return 8 <= len(digits(re.split("[xe]", value)[0])) <= 16 and not _SIGNED_FRACTION.fullmatch(value)
+
+
+def dialled_phone(value: str) -> bool:
+    """With 00 or 011 for the plus. Not a row of bits, nor of groups as even as those of a dump."""
+    number = digits(value)
+    sizes = set(map(len, _NOT_DIGIT.split(value)))
+    return 12 <= len(number) <= 17 and len(set(number)) > 3 and len(sizes) > 1
 
 
 _DATE = re.compile(

@@ -26,14 +26,22 @@ _PREFIXED = {
     "replicate_token": rf"r8_{_ALNUM}{{30,}}",
     "nvidia_key": rf"nvapi-{_TOKEN}{{32,}}",
     "langsmith_key": r"lsv2_(?:pt|sk)_\w{32,}",
-    "aws_access_key": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16,}",
-    "google_key": rf"AIza{_TOKEN}{{30,}}|GOCSPX-{_TOKEN}{{20,}}|ya29\.[\w.\-]{{19,}}\w",
+    "pinecone_key": r"pcsk_\w{40,}",
+    "tavily_key": rf"tvly-{_TOKEN}{{28,}}",
+    "aws_access_key": rf"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{{16,}}|ABSK{_BASE64}{{80,}}",
+    "google_key": rf"AIza{_TOKEN}{{30,}}|GOCSPX-{_TOKEN}{{20,}}|ya29\.[\w.\-]{{19,}}\w|1//0{_TOKEN}{{40,}}",
     "alibaba_key": rf"LTAI{_ALNUM}{{12,}}",
     "tencent_key": rf"AKID{_ALNUM}{{28,}}",
     "volcengine_key": rf"AKLT{_TOKEN}{{28,}}",
     "digitalocean_token": rf"do[opr]_v1_{_HEX}{{32,}}",
     "databricks_token": rf"dapi{_HEX}{{32,}}",
     "vault_token": rf"hv[sbr]\.{_TOKEN}{{24,}}",
+    "doppler_token": rf"dp\.(?:pt|st|ct|sa)\.(?:[\w\-]{{2,35}}\.)?{_ALNUM}{{40,}}",
+    "supabase_key": rf"sbp_{_HEX}{{40,}}|sb_secret_{_TOKEN}{{20,}}",
+    "grafana_token": r"glsa_\w{32,}",
+    "sentry_token": r"sntry[su]_[\w+/=]{40,}",
+    "postman_key": rf"PMAK-{_HEX}{{24}}-{_HEX}{{32,}}",
+    "figma_token": rf"figd_{_TOKEN}{{32,}}",
     "github_token": rf"gh[pousr]_{_ALNUM}{{20,}}|github_pat_\w{{22,}}",
     "gitlab_token": rf"gl(?:pat|ptt|rt|dt|cbt|oas)-{_TOKEN}{{20,}}",
     "atlassian_token": r"AT(?:ATT|CTT|BB)[\w=\-]{24,}",
@@ -45,9 +53,10 @@ _PREFIXED = {
     "telegram_token": rf"(?:bot)?\d{{8,10}}:AA{_TOKEN}{{30,}}",
     "twilio_key": rf"SK{_HEX}{{32,}}",
     "sendgrid_key": rf"SG\.{_TOKEN}{{16,}}\.{_TOKEN}{{16,}}",
+    "brevo_key": rf"xkeysib-{_TOKEN}{{64,}}",
     "mailchimp_key": rf"{_HEX}{{32}}-us\d{{1,2}}",
     "stripe_key": rf"[sr]k_(?:live|test)_{_ALNUM}{{10,}}|whsec_{_BASE64}{{24,}}",
-    "square_token": rf"sq0(?:atp|csp)-{_TOKEN}{{22,}}",
+    "square_token": rf"sq0(?:atp|csp)-{_TOKEN}{{22,}}|EAAA{_TOKEN}{{60,}}",
     "shopify_token": rf"shp(?:at|ca|pa|ss)_{_ALNUM}{{32,}}",
     "braintree_token": rf"access_token\$production\${_ALNUM}{{16}}\${_HEX}{{32,}}",
     "notion_token": rf"ntn_{_ALNUM}{{40,}}",
@@ -75,11 +84,11 @@ _PEM = (
 _PASSWORD_NAME = r"(?i:pass(?:word|wd|phrase|code)|pwd|[_.]pass)|密码|口令|密碼"
 _KEY_NAME = (
     r"(?i:secret|token|credentials?|(?:api|access|secret|private|account|app|auth|client|encryption|signing"
-    r"|license|master|subscription)[_\- ]?key)|密钥|秘钥|令牌"
+    r"|license|master|subscription)[_\- ]?key|key_base)|密钥|秘钥|令牌"
 )
-_ASSIGN = r"""(?:\\?["']|\*\*)? {0,3}(?::=|=>|[:=：]|is:?|[是为][:：]?)(?:\*\*)? {0,3}"""
-_QUOTE = r"""\\?["'`“「]"""
-_UNQUOTE = r"""\\?["'`”」]"""
+_ASSIGN = r"""(?:\\?["']\]?|\*\*)?[ \t]{0,16}(?::=|=>|[:=：]|is:?|was|[是为][:：]?)(?:\*\*)?[ \t]{0,16}"""
+_QUOTE = r"""\\?["'`“‘「]"""
+_UNQUOTE = r"""\\?["'`”’」]"""
 # Printable ASCII but for quotes, brackets and what separates one setting from the next.
 _BARE = r"[!#-%*+\-./0-9:=?@A-Z^_a-z~]"
 _BARE_VALUE = rf"{_BARE}{{3,}}[#-%*+\-/0-9=@A-Z^_a-z~!]"
@@ -87,6 +96,7 @@ _BARE_VALUE = rf"{_BARE}{{3,}}[#-%*+\-/0-9=@A-Z^_a-z~!]"
 _STAND_IN = re.compile(
     r"(?i)(?:^|[\W_])(?:your|my|the|some|example|sample|placeholder|replace|insert|enter|dummy)[\W_]"
     r"|^your|[\W_]here$|x{4}|\*{3}|\.{3}|^[<\[{]|^\$[{(]|^\$[a-z_]+$|^%\(?\w+[%)]|^%s$"
+    r"|^\d\d?[\-~]\d\d?$|^/(?:home|users|root|tmp|var|usr|opt|etc|mnt)/"
     r"|^(?:my|new|old|user|db)?_?(?:pass(?:word|wd)?|pwd|secret|token|string|null|none|true|false|required)$"
 )
 _CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\.|::)[A-Za-z_]\w*)+!?|[A-Za-z_.\-/*:!]+")
@@ -137,7 +147,7 @@ CREDENTIALS = (
     ),
     secret(
         "bearer_token",
-        r"(?i:bearer) {1,3}(?P<value>[\w.~+/\-]{7,}[\w~+/\-]=*)",
+        r"(?i:bearer)[ \t]{1,3}(?P<value>[\w.~+/\-]{7,}[\w~+/\-]=*)",
         confirm=lambda value: _is_literal(value) and (mixed(value) or _is_key(value)),
     ),
     secret(
@@ -155,7 +165,7 @@ CREDENTIALS = (
     ),
     secret(
         "password",
-        rf"""(?:{_PASSWORD_NAME}){_ASSIGN}{_QUOTE}(?P<value>[^\s"'`”」\\,:)+][^\n"'`”」\\]{{3,127}}){_UNQUOTE}""",
+        rf"""(?:{_PASSWORD_NAME}){_ASSIGN}{_QUOTE}(?P<value>[^\s"'`”」\\,:)+][^\n"'`”’」\\]{{3,127}}){_UNQUOTE}""",
         confirm=_is_literal,
     ),
     secret(
@@ -164,6 +174,22 @@ CREDENTIALS = (
         confirm=_is_password,
         not_after=r"[(\[]",
     ),
+    # With a blank after the name this is no query, so an ampersand is part of the value.
+    secret(
+        "password",
+        rf"(?:{_PASSWORD_NAME})(?:: | is |：)(?P<value>(?:{_BARE}+&)+{_BARE}*\w)",
+        confirm=_is_password,
+    ),
+    # Where nothing says that a value follows, it must look like one.
+    secret(
+        "password",
+        rf"(?:--password |密码 |(?i:password) \| |(?i:password) for [\w@.\-]{{1,40}}(?: is|:) "
+        rf"|\b(?:curl|wget)(?: -[A-Za-z]+)* -u [\w@.\-]+:"
+        rf"|\bmysql(?:dump)?(?: -[uhP] ?[\w.\-]+)+ -p)(?P<value>{_BARE_VALUE})",
+        confirm=lambda value: _is_password(value) and len(value) >= 6,
+        not_after=r"[(\[]",
+    ),
+    secret("password", rf"(?:{_PASSWORD_NAME})>(?P<value>[^\s<]{{4,128}})</", confirm=_is_literal),
     # As an environment file or a connection string has it, where even a plain word is the password.
     secret(
         "password",
@@ -175,8 +201,16 @@ CREDENTIALS = (
         "api_key",
         rf"(?:{_KEY_NAME}){_ASSIGN}(?:{_QUOTE})?(?P<value>[\w+/=.~\-]{{7,}}[\w+/=~\-])",
         confirm=_is_key,
-        hints=(rf"(?:(?i:key|cret|oken|ials?)|钥|令牌){_ASSIGN}(?:{_QUOTE})?[\w+/=.~\-]{{8}}",),
+        hints=(rf"(?:(?i:key|cret|oken|ials?|_base)|钥|令牌){_ASSIGN}(?:{_QUOTE})?[\w+/=.~\-]{{8}}",),
         not_after=r"[(\[]",
+    ),
+    # A looser name, an option, an element or a cookie, with a longer value.
+    secret(
+        "api_key",
+        rf"(?:_KEY=(?:{_QUOTE})?|--(?:api-?key|token|secret) |<(?i:api_?key|token|secret)>"
+        r"|Cookie: [\w.\-]{1,40}=)(?P<value>[\w+/=.~%\-]{19,}[\w=])",
+        confirm=_is_key,
+        not_before="public|publishable|site|cache|partition|idempotency",
     ),
 )
 

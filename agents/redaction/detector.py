@@ -1,9 +1,9 @@
 """What a detector declares, and how one candidate is judged by it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
 
 from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search
 from guardstream.agents.redaction.patterns import Forms, translate
@@ -112,17 +112,26 @@ class Detector:
             (self.context and self._search_context(ANYWHERE, before, 0, size)[0][0] < 0)
             or (self.not_after and self._search_after(AT_START, text, end, len(text))[0][0] >= 0)
             or (self.not_before and self._search_before(ANYWHERE, before, 0, size)[0][0] >= 0)
-            or (self.hints and self._search_hint(ANYWHERE, text, start, end)[0][0] < 0)
+            or self.lacks_hint(text, start, end)
         )
+
+    def lacks_hint(self, text: bytes, start: int, end: int) -> bool:
+        return bool(self.hints) and self._search_hint(ANYWHERE, text, start, end)[0][0] < 0
 
     def checked(self, setting: str) -> "Detector":
         """Compile a user's detector now, so that a fault is reported at load, with its place."""
-        detector = replace(self, setting=setting)
+        detector = _interned(**{f.name: getattr(self, f.name) for f in fields(self)} | {"setting": setting})
         try:
             _ = detector.search
         except ValueError as error:
             raise ValueError(f"{setting}: this pattern cannot be used: {error}") from None
         return detector
+
+
+@lru_cache(maxsize=1024)
+def _interned(**declared: Any) -> Detector:
+    """Policies that declare the same detectors get the same objects, and so share their automata."""
+    return Detector(**declared)
 
 
 def text_before(text: bytes, start: int) -> bytes:

@@ -9,18 +9,29 @@ from urllib.parse import unquote_plus
 from guardstream.agents.redaction.detector import Detector
 from guardstream.agents.redaction.personal import GAP, LONG_NUMBER
 
-_NUMERALS = ("零〇", "一壹幺", "二贰貳两", "三叁參", "四肆", "五伍", "六陆陸", "七柒", "八捌", "九玖")
+_NUMERALS = (
+    "零〇洞⓪⓿⁰₀",
+    "一壹幺①❶⑴¹₁",
+    "二贰貳两②❷⑵²₂",
+    "三叁參③❸⑶³₃",
+    "四肆④❹⑷⁴₄",
+    "五伍⑤❺⑸⁵₅",
+    "六陆陸⑥❻⑹⁶₆",
+    "七柒拐⑦❼⑺⁷₇",
+    "八捌⑧❽⑻⁸₈",
+    "九玖勾⑨❾⑼⁹₉",
+)
 _WORDS = (
-    "zero oh ling",
-    "one yi yao",
-    "two er liang",
-    "three san",
-    "four si",
-    "five wu",
-    "six liu",
-    "seven qi",
-    "eight ba",
-    "nine jiu",
+    "zero oh ling líng",
+    "one yi yao yī yāo",
+    "two er liang èr",
+    "three san sān",
+    "four si sì",
+    "five wu wǔ",
+    "six liu liù",
+    "seven qi qī",
+    "eight ba bā",
+    "nine jiu jiǔ",
 )
 _DIGIT_OF = {
     spelling: str(digit)
@@ -29,7 +40,7 @@ _DIGIT_OF = {
 }
 _NUMERAL = f"[0-9{''.join(_NUMERALS)}]"
 _WORD = f"(?i:{'|'.join(sorted(' '.join(_WORDS).split(), key=len, reverse=True))})"
-_SPELLINGS = re.compile(f"{_NUMERAL}|{_WORD}", re.ASCII)
+_SPELLINGS = re.compile(f"{_NUMERAL}|{_WORD}")
 _NEXT = rf"(?:{GAP}{{0,3}}{_NUMERAL}|(?:,? |{GAP}{{0,3}}){_WORD})"
 _SPELLED = rf"(?:{_NUMERAL}|\b{_WORD}){_NEXT}{{6,}}[Xx]?"
 # Four in a row, of which one is no plain digit.
@@ -37,6 +48,9 @@ _SPELLED_HINT = (
     rf"(?:[{''.join(_NUMERALS)}]|(?:\b|\d){_WORD}){_NEXT}{{3}}"
     rf"|\d(?:{GAP}{{0,3}}\d){{2}}(?:{GAP}{{0,3}}[{''.join(_NUMERALS)}]|(?:,? |{GAP}{{0,3}}){_WORD})"
 )
+# A mobile number's three groups may stand apart by marks that elsewhere part one number from the next.
+_PAUSE = "[、，·._/―ー]"
+_GROUPED = rf"[1{_NUMERALS[1]}]{_NUMERAL}{{2}}{_PAUSE}{_NUMERAL}{{4}}{_PAUSE}{_NUMERAL}{{4}}"
 _PLAIN_DIGITS = re.compile(rf"(?:[0-9]+|{GAP})*+[Xx]?").fullmatch
 _GROUPS = re.compile(r"[0-9]+").findall
 _DATE = re.compile(r"(?:19|20)\d\d-\d\d-\d\d").search
@@ -50,7 +64,7 @@ def _read_digits(run: str) -> Iterator[str]:
             yield "".join(groups) + check_letter
         return
     spellings = _SPELLINGS.findall(run)
-    number = "".join(_DIGIT_OF[spelling.lower()] for spelling in spellings) + check_letter
+    number = "".join(_DIGIT_OF.get(spelling.casefold(), "") for spelling in spellings) + check_letter
     spelled = [not spelling.isdecimal() for spelling in spellings]
     if any(spelled[1:-1]):
         yield number
@@ -60,6 +74,12 @@ def _read_digits(run: str) -> Iterator[str]:
         if spelled[-1]:
             yield number[:-1]
     elif not re.search(r"\d{11}", run):
+        yield number
+
+
+def _read_groups(run: str) -> Iterator[str]:
+    number = "".join(_DIGIT_OF.get(char, "") for char in run)
+    if not number[6] == number[10] == "0":  # Round numbers make a list.
         yield number
 
 
@@ -110,6 +130,15 @@ ENCODINGS = (
         hints=(LONG_NUMBER, _SPELLED_HINT),
         not_before=r"\d[a-f.:]*",
         not_after=r"[a-fA-F.:]?\d",
+    ),
+    Detector(
+        "spelled_digits",
+        _GROUPED,
+        "encoding",
+        decode=_read_groups,
+        hints=(rf"{_PAUSE}{_NUMERAL}{{4}}{_PAUSE}{_NUMERAL}{{4}}",),
+        not_before=rf"\d{_PAUSE}?",
+        not_after=r"\d",
     ),
     Detector(
         "base64",

@@ -11,6 +11,7 @@ _INVISIBLE = (
     (0x034F, 0x034F),  # grapheme joiner
     (0x061C, 0x061C),  # Arabic letter mark
     (0x115F, 0x1160),  # Hangul fillers
+    (0x17B4, 0x17B5),  # Khmer inherent vowels
     (0x180B, 0x180F),  # Mongolian selectors
     (0x200B, 0x200F),  # zero-width spaces, joiners and direction marks
     (0x202A, 0x202E),  # direction overrides
@@ -19,22 +20,29 @@ _INVISIBLE = (
     (0x3164, 0x3164),  # Hangul filler
     (0xFE00, 0xFE0F),  # variation selectors
     (0xFEFF, 0xFEFF),  # byte-order mark
+    (0xFFA0, 0xFFA0),  # half-width Hangul filler
+    (0xFFF9, 0xFFFB),  # annotation marks
+    (0x1D173, 0x1D17A),  # musical beams and ties
     (0xE0000, 0xE01EF),  # tags and more variation selectors
 )
 # Full-width brackets, commas, colons and the like are left out. They are in every Chinese sentence,
-# which would lose its fast path; the patterns that need them name them.
+# which would lose its fast path; the patterns that need them name them. So are circled digits:
+# they number the items of lists, and folded they would lengthen a value that follows.
 _LOOK_ALIKE = (
     (0x00A0, 0x00A0),  # no-break space
     (0x0660, 0x0669),  # Arabic digits
     (0x06F0, 0x06F9),  # Persian digits
     (0x0966, 0x096F),  # Devanagari digits
+    (0x09E6, 0x09EF),  # Bengali digits
+    (0x0E50, 0x0E59),  # Thai digits
     (0x2000, 0x200A),  # spaces of fixed width
     (0x2010, 0x2013),  # hyphens and dashes
     (0x202F, 0x202F),  # narrow no-break space
+    (0x205F, 0x205F),  # mathematical space
     (0x2212, 0x2212),  # minus
-    (0x2460, 0x2468),  # circled digits
-    (0x24B6, 0x24EA),  # circled letters and zero
+    (0x24B6, 0x24E9),  # circled letters
     (0x3000, 0x3000),  # ideographic space
+    (0xFE63, 0xFE63),  # small hyphen
     (0xFE6B, 0xFE6B),  # small @
     (0xFF03, 0xFF06),  # full-width # $ % &
     (0xFF0A, 0xFF0B),  # full-width * +

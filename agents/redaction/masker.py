@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
-from functools import lru_cache
 
 from msgspec import Struct
 
@@ -91,7 +90,7 @@ class Catalogue:
             detectors += tuple(e for e in encodings if personal or e.kind != "spelled_digits")
         exempt = self._is_allowed if self._allowed or self._search_allowed else None
         finder = self._find_names if NAME in detectors or ADDRESS in detectors else None
-        scanner = Scanner(detectors, exempt, finder) if exempt or finder else _shared_scanner(detectors)
+        scanner = Scanner(detectors, exempt, finder)
         if any(detector.setting for detector in detectors):
             try:
                 scanner.compile()
@@ -119,12 +118,6 @@ class Catalogue:
                 close = get_close_matches(kind, sorted(self._kinds), 1)
                 hint = f" Did you mean {close[0]!r}?" if close else ""
                 raise ValueError(f"redaction.{setting}: there is no kind {kind!r}.{hint}")
-
-
-@lru_cache(maxsize=8)
-def _shared_scanner(detectors: Sequence[Detector]) -> Scanner:
-    """Most destinations and policy versions use the same detectors, and so one warm automaton."""
-    return Scanner(detectors)
 
 
 def phrase_pattern(setting: str, phrases: Iterable[str], *, whole_words: bool = True) -> str:

@@ -1,5 +1,6 @@
 """Detectors of personal data. Where two match the same text, the earlier one names it."""
 
+import re
 from functools import partial
 
 from guardstream.agents.redaction import checksums
@@ -13,7 +14,7 @@ _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 # fraction, a hash or a UUID.
 _INSIDE_BEFORE = r"(?:\d[a-f]*|\d[a-z.]|\b0x[a-f]*|\b[0-9a-f]{8}-(?:[0-9a-f]{4}-){0,3}[a-f]*)"
 _INSIDE_AFTER = r"[a-fA-F]{0,8}\d|[A-Za-z.]\d|-[0-9a-f]{4}-[0-9a-f]{4}-"
-_BETWEEN = r"[ .\-—()（）]"
+_BETWEEN = r"[ .\-—/_()（）]"
 
 
 def _among_seven(mark: str, digits: int) -> str:
@@ -28,15 +29,15 @@ def _among_seven(mark: str, digits: int) -> str:
 # The hint of a number: seven digits with anything about them that a date such as 2031-03-14 lacks.
 LONG_NUMBER = "|".join(
     [
-        _among_seven(rf"\d(?:[ .—()（）]|{_BETWEEN}{{2,3}})\d", 2),
+        _among_seven(rf"\d(?:[ .—_()（）]|{_BETWEEN}{{2,3}})\d", 2),
         _among_seven(r"\d{5}", 5),
-        _among_seven(r"\d-\d{3}", 4),
-        _among_seven(r"\d-\d-\d", 3),
-        r"\d-\d\d-\d\d-\d|\b\d{3}-\d\d-\d\d",
+        _among_seven(r"\d[\-/]\d{3}", 4),
+        _among_seven(r"\d[\-/]\d[\-/]\d", 3),
+        r"\d[\-/]\d\d[\-/]\d\d[\-/]\d|\b\d{3}[\-/]\d\d[\-/]\d\d",
     ]
 )
-# The hint of a document's number that has capitals in it, or only six digits.
-_CODE = r"\d{6}|[A-Z]-?\d(?:-?[\dA-Z]){3}|\d-?\d-?[A-Z]{1,5}-?\d-?[\dA-Z]|\d{5}-?[A-Z]"
+# The hint of a document's number that has capitals in it, or only six digits. A timestamp's T is none.
+_CODE = r"\d{6}|[A-Z]-?\d(?:-?[\dA-Z]){3}|\d-?\d-?(?:[A-SU-Z]|[A-Z]{2,5})-?\d|\d{3}T\d|\d{5}-?[A-Z]"
 
 number = partial(Detector, hints=(LONG_NUMBER,), not_before=_INSIDE_BEFORE, not_after=_INSIDE_AFTER)
 
@@ -56,8 +57,11 @@ _LOCAL = r"[A-Za-z0-9_%+\-À-ÖØ-öø-ɏ]"
 _LABEL = r"[A-Za-z0-9\-À-ÖØ-öø-ɏ]+"
 _DOMAIN = rf"(?:{_LABEL}\.)+(?:xn--[a-z0-9\-]+|[A-Za-z]{{2,}}|中国|公司|网络)"
 _AT_DOMAIN = rf"@{_LABEL}\."
-_AT = r" ?(?:\[at\]|\(at\)|\[AT\]|\(AT\)) ?"
-_DOT = r"(?: ?(?:\[dot\]|\(dot\)|\[DOT\]|\(DOT\)) ?|\.)"
+_AT_WORD = r"[\[(](?:at|AT)[\])]"
+# A page shows these as the sign itself.
+_AT_ENTITY = "&#0?64;|&#x40;|&commat;"
+_AT = rf" ?{_AT_WORD} ?|{_AT_ENTITY}"
+_DOT = r"(?: ?[\[(](?:dot|DOT)[\])] ?|\.)"
 
 _LOCAL_PHONE = rf"(?:\(\d{{1,5}}\){GAP}?\d(?:{_DOT_GAP}?\d){{4,10}}|\d(?:{_DOT_GAP}?\d){{6,14}}){_EXTENSION}"
 _BIRTH = rf"(?:19|20)\d\d{GAP}?(?:0[1-9]|1[0-2]){GAP}?(?:0[1-9]|[12]\d|3[01])"
@@ -94,28 +98,22 @@ _IBAN = "|".join(
 )
 
 
+_NO_ADDRESS = re.compile(r"\Agit@|@\d+\.\d+\.\d+-|(?i:\.(?:png|jpe?g|gif|svg|webp|js|css))\Z")
+
+
 def _is_address(value: str) -> bool:
-    """Not a file such as `logo@2x.png`, nor the login that every Git host shares."""
-    suffix = value.rpartition(".")[2].lower()
-    return not value.startswith("git@") and suffix not in {
-        "png",
-        "jpg",
-        "jpeg",
-        "gif",
-        "svg",
-        "webp",
-        "js",
-        "css",
-    }
+    """Not a file such as `logo@2x.png`, a package's version, nor the login that every Git host shares."""
+    return _NO_ADDRESS.search(value) is None
 
 
 PERSONAL = (
     Detector(
         "email",
-        rf"{_LOCAL}+(?:[.']{_LOCAL}+)*@{_DOMAIN}",
+        rf"{_LOCAL}+(?:(?:[.']|\\_){_LOCAL}+)*@{_DOMAIN}",
         confirm=_is_address,
         hints=(_AT_DOMAIN,),
         not_before=r"://[\w.%+\-]*:[\w!$&*=^~]*",
+        not_after=r"\(\)",
     ),
     # Chinese has no spaces, so nothing shows where such a mailbox begins: a name's length is taken.
     Detector("email", rf"[一-鿿]{{1,4}}@{_DOMAIN}", hints=(_AT_DOMAIN,)),
@@ -123,7 +121,7 @@ PERSONAL = (
         "email",
         rf"{_LOCAL}+(?:\.{_LOCAL}+)*(?:{_AT}| @ ){_LABEL}(?:{_DOT}{_LABEL})*"
         rf"{_DOT}(?:com|org|net|edu|gov|io|cn|uk|de|example)\b",
-        hints=(r"[\[(](?:at|AT)[\])]| @ ",),
+        hints=(f"{_AT_WORD}|{_AT_ENTITY}| @ ",),
     ),
     # Region and birth date are evidence enough: a number with a mistyped check digit still identifies.
     number(
@@ -143,6 +141,7 @@ PERSONAL = (
             rf"\d{{6}}{GAP}\d{{4,5}}",
         )
     ),
+    number("card", r"\d{4}(?:[/_]\d{4}){3}", confirm=checksums.payment_card),
     number("card", rf"\d{{12,19}}|\d{{4}}(?:{GAP}\d{{4}}){{2}}", context=_CARD_WORDS, confirm=checksums.luhn),
     number(
         "bank_account",
@@ -174,7 +173,8 @@ PERSONAL = (
         "ip",
         _IPV4,
         confirm=checksums.ipv4,
-        not_before=r"(?:\d\.?|\bv|==|(?:\b(?:version|ver|release|build|section|chapter|clause)\b|版本号?)[\s:：=\"'是为]*)",
+        not_before=r"(?:\d\.?|\bv|==|\b(?:chrom(?:e|ium)|firefox|edge?|opr|safari)/"
+        r"|(?:(?:version|netmask|\b(?:ver|release|build|kernel|section|chapter|clause))\b|版本号?|掩码)[\s:：=(\"'是为]*)",
         not_after=r"\.?\d",
     ),
     Detector(
@@ -186,10 +186,11 @@ PERSONAL = (
     ),
     Detector(
         "mac_address",
-        rf"\b{_HEX}{{2}}(?::{_HEX}{{2}}){{5}}\b",
+        rf"\b{_HEX}{{2}}(?:(?::{_HEX}{{2}}){{5}}|(?:-{_HEX}{{2}}){{5}})\b",
         label="MAC",
-        not_before=r"\b[0-9a-f]{2}:",
-        not_after=rf":{_HEX}",
+        confirm=lambda value: ":" in value or checksums.mixed(value),
+        not_before=r"\b[0-9a-f]{2}[:\-]",
+        not_after=rf"[:\-]{_HEX}",
     ),
     # Chinese mobiles and landlines.
     number("phone", rf"(?:(?:\+|00)?86{GAP}?)?1[3-9]\d{_DOT_GAP}?\d{{4}}{_DOT_GAP}?\d{{4}}"),
@@ -199,8 +200,8 @@ PERSONAL = (
     # North America. Ten bare digits are told from a timestamp by their area code and exchange.
     number(
         "phone",
-        rf"(?:(?:\+|00)?1{_DOT_GAP}?)?(?:[(（]\d{{3}}[)）]{GAP}?\d{{3}}{_DOT_GAP}?"
-        rf"|\d{{3}}[.\-—]\d{{3}}[.\-—]|[2-9]\d\d [2-9]\d\d{GAP})\d{{4}}{_EXTENSION}",
+        rf"(?:(?:\+|00)?1{_DOT_GAP}?)?(?:[(（]\d{{3}}[)）]{GAP}?\d{{3}}(?:{_DOT_GAP}| - )?"
+        rf"|\d{{3}}[.\-—]\d{{3}}[.\-—]|[2-9]\d\d/[2-9]\d\d-|[2-9]\d\d [2-9]\d\d{GAP})\d{{4}}{_EXTENSION}",
     ),
     number(
         "phone",
@@ -213,17 +214,26 @@ PERSONAL = (
     ),
     Detector(
         "phone",
-        rf"(?:\+[1-9]\d{{0,2}}|[(（]\+[1-9]\d{{0,2}}[)）]){_DOT_GAP}?(?:\(\d{{1,4}}\){GAP}?)?\d(?:{_DOT_GAP}?\d){{5,13}}{_EXTENSION}",
+        rf"(?:\+[1-9]\d{{0,2}}|[(（]\+[1-9]\d{{0,2}}[)）]){_DOT_GAP}?(?:\(\d{{1,4}}\){GAP}?|\d{{1,4}}/)?"
+        rf"\d(?:{_DOT_GAP}?\d){{5,13}}{_EXTENSION}",
         confirm=checksums.international_phone,
         hints=(LONG_NUMBER,),
         not_before=r"[\d)]",
         not_after=r"\d",
     ),
+    # As it is dialled from abroad.
     number(
         "phone",
-        rf"(?:0[1-9]\d{{0,3}}|\(0[1-9]\d{{0,3}}\))(?:{_DOT_GAP}\d{{2,8}}){{1,4}}|0[2-9]\d{{8,9}}",
-        confirm=checksums.trunk_phone,
+        r"(?:00|011[ \-])[1-9]\d{0,2}(?:[ \-]\d{1,10}){1,5}",
+        confirm=checksums.dialled_phone,
         not_before=r"(?:\w|\d[ .,:/\-])",
+    ),
+    number(
+        "phone",
+        rf"(?:0[1-9]\d{{0,3}}|\(0[1-9]\d{{0,3}}\))(?:{_DOT_GAP}\d{{2,8}}){{1,4}}|0[2-9]\d{{8,9}}"
+        rf"|0[1-9]\d{{1,3}}/\d{{3,8}}(?: \d{{2,4}}){{0,2}}",
+        confirm=checksums.trunk_phone,
+        not_before=r"(?:\w|\d[ .,:/\-]|isbn(?:-10)?:? )",
         not_after=r"[\w]|[.:]\d",
     ),
     number(
@@ -245,6 +255,11 @@ PERSONAL = (
         context=_PASSPORT_WORDS,
         hints=(_CODE, r"\b[CFGHJK][0-9CFGHJ-NPRTV-Z]{8}"),
         confirm=checksums.has_digit,
+    ),
+    Detector(
+        "passport",
+        r"\b(?P<value>[EG][A-Z]?\d{7,8}) ?(?:[是为](?:[我你他她]的)?|[(（])(?:护照|護照)",
+        hints=(_CODE,),
     ),
     Detector(
         "license_plate",

@@ -11,16 +11,14 @@ enforced only at fixed offsets of the text, never at the edges of chunks, so cut
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from guardstream.agents.redaction.automata import ANYWHERE, AT_START, Search, compile_search
+from guardstream.agents.redaction.automata import ANYWHERE, AT_START
 from guardstream.agents.redaction.detector import CONTEXT_BYTES, Detector, text_before
 from guardstream.agents.redaction.folding import Original, find_disguise, fold
-from guardstream.agents.redaction.patterns import WORD
-from guardstream.agents.redaction.sieve import DISGUISE, Sieve
+from guardstream.agents.redaction.sieve import DISGUISE, shared_sieve
 
 HOLD_CHARS = 4096
 DECODE_DEPTH_MAX = 2
@@ -29,6 +27,7 @@ _NUMBER_BYTES_MAX = 40
 # How far past a hint its value is first expected to end.
 _REACH_BYTES = 48
 _FIRST_GROUP = re.compile(rb"\d+").match
+_FIRST_WORD = re.compile(rb"(?s)[\w+/\-]+|.[\x80-\xbf]*").match
 
 
 class Span(NamedTuple):
@@ -93,17 +92,11 @@ class Scanner:
         self._exempt = exempt
         self._finder = finder
         self.needs_whole_text = finder is not None
-        self._sieve = Sieve(detectors)
-
-    @cached_property
-    def _find_frontier(self) -> Search:
-        """Anchored at the end of the text, so RE2 reads backwards, and only as far as it must."""
-        growing = (detector.forms.past_word for detector in self.detectors if detector.pattern)
-        return compile_search(rf"(?:{'|'.join([WORD, *filter(None, growing)])})\z", longest=True)
+        self._sieve = shared_sieve(tuple(detectors))
 
     def compile(self) -> None:
         """Build now what is otherwise built on first use."""
-        _ = self._sieve.hints_in, self._sieve.find_hint, self._find_frontier
+        _ = self._sieve.hints_in, self._sieve.find_hint, self._sieve.find_frontier
 
     def exempts(self, value: str) -> bool:
         return self._exempt is not None and self._exempt(value)
@@ -130,7 +123,7 @@ class Scanner:
         if room <= 0 or progress.unsettled:
             return None
         seen, start = progress.seen + text.encode(), progress.frontier
-        frontier = self._find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
+        frontier = self._sieve.find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
         if (frontier > start or not text.isascii()) and self._sieve.hints_in(seen[start and start - 1 :]):
             return None
         progress.room = room
@@ -184,7 +177,7 @@ class Scanner:
         return pieces
 
     def _frontier(self, seen: bytes, start: int) -> int:
-        return self._find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
+        return self._sieve.find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
 
     def _stretches(self, seen: bytes, start: int) -> list[Stretch] | None:
         """The parts of a text that lie around hints. None if it must be folded first.
@@ -251,6 +244,9 @@ class Scanner:
             ):
                 # A number that is no value may end in the first groups of one that is.
                 last = _FIRST_GROUP(seen, first, last).end()  # type: ignore[union-attr]
+            elif detector.lacks_hint(seen, first, last):
+                # It may have been passed over unseen, so it must not hide a match that begins inside it.
+                last = _FIRST_WORD(seen, first, last).end()  # type: ignore[union-attr]
             at = cursors[index] = last
 
     def _identify(self, index: int, seen: bytes, start: int, end: int, depth: int) -> int | None:

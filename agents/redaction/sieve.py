@@ -6,20 +6,24 @@ hints together have few, so all text is searched for those, and only what is nea
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from guardstream.agents.redaction.automata import Search, compile_search, compile_set
 from guardstream.agents.redaction.detector import Detector, text_before
 from guardstream.agents.redaction.folding import DISGUISED
+from guardstream.agents.redaction.patterns import WORD
 
 DISGUISE = -1
 """Stands among the candidates for a character that must be folded first."""
 
 
 class Sieve:
+    """The automata of a set of detectors, each built on first use."""
+
     def __init__(self, detectors: Sequence[Detector]) -> None:
         self._detectors = detectors
-        self._with_context = [index for index, detector in enumerate(detectors) if detector.context]
+        self._contexts = {index: d.context for index, d in enumerate(detectors) if d.context}
+        self._with_context = list(self._contexts)
         self._sets: dict[int, Callable[[bytes], list[int]]] = {}
 
     @cached_property
@@ -41,8 +45,14 @@ class Sieve:
         return compile_search("|".join(hint for hint, _ in self._groups))
 
     @cached_property
+    def find_frontier(self) -> Search:
+        """Anchored at the end of the text, so RE2 reads backwards, and only as far as it must."""
+        growing = (detector.forms.past_word for detector in self._detectors if detector.pattern)
+        return compile_search(rf"(?:{'|'.join([WORD, *filter(None, growing)])})\z", longest=True)
+
+    @cached_property
     def _contexts_in(self) -> Callable[[bytes], list[int]]:
-        return compile_set(self._detectors[index].context.words for index in self._with_context)  # type: ignore[union-attr]
+        return compile_set(context.words for context in self._contexts.values())
 
     def candidates(self, seen: bytes, start: int, end: int) -> list[int]:
         """The detectors that may have a value in a part of a text, by their positions and in order."""
@@ -60,3 +70,9 @@ class Sieve:
             for place in self._contexts_in(text_before(seen, start) + seen[start:end]) or ():
                 waiting.discard(self._with_context[place])
         return sorted(found - waiting)
+
+
+@lru_cache(maxsize=16)
+def shared_sieve(detectors: tuple[Detector, ...]) -> Sieve:
+    """Most destinations, partitions and policy versions use the same detectors, and so warm automata."""
+    return Sieve(detectors)

@@ -70,6 +70,8 @@ def _flat(key: str, value: Any, depth_left: int) -> bytes | None:
 
 def mask_value(masker: Masker, value: Any, vault: Vault, report: Report, judge: Judge | None = None) -> Any:
     """Mask a text or a structure. A key serves as the context of its value."""
+    if value is None or (isinstance(value, str) and "\\" not in value and masker.scanner.is_plain(value)):
+        return value
 
     def is_plain(flat: bytes) -> bool:
         return masker.scanner.is_plain_utf8(flat) and not may_name_secret(flat)
