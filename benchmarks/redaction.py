@@ -17,10 +17,11 @@ from collections.abc import Callable
 from functools import partial
 
 import msgspec
+from workload import step_texts
 
 from guardstream.agents.content import ContentGuard, Memory
 from guardstream.schemas.answers import AnswerRules
-from guardstream.schemas.events import Input, Step
+from guardstream.schemas.events import Input, Result, Step
 from guardstream.schemas.redaction import Redaction
 
 os.environ.update(DO_NOT_TRACK="1", DATAFOG_NO_TELEMETRY="1", LANGSMITH_TRACING="false")
@@ -149,6 +150,11 @@ def largest_state(streams: list[list[str]]) -> int:
 def compare(name: str, texts: list[str]) -> None:
     streams = [cut(text) for text in texts]
     kilobytes, chunks = sum(len(text.encode()) for text in texts) / 1000, sum(map(len, streams))
+    began = time.process_time()
+    our_whole(texts, Memory())
+    print(
+        f"{name:5} first:  {(time.process_time() - began) * 1e3:6.1f} ms for {kilobytes:.0f} KB, building automata"
+    )
     ours = microseconds(partial(our_whole, texts, Memory())) / kilobytes
     theirs = microseconds(partial(datafog_whole, texts)) / kilobytes
     print(f"{name:5} whole:  {ours:6.2f} µs/KB, datafog-core {theirs:6.2f}: {theirs / ours:.1f}x (target 2x)")
@@ -166,6 +172,33 @@ def compare(name: str, texts: list[str]) -> None:
     print(f"{name:5} with a system prompt to protect: {whole:.0f} µs/KB, {stream:.2f} µs/chunk")
 
 
+def other_events() -> None:
+    steps, memory = [Step(session="s", output=text) for text in step_texts(300)], Memory()
+    cost = microseconds(lambda: [GUARD.clean(memory, step) for step in steps]) / len(steps)
+    print(f"a step of 300 bytes, with prices, dates and Chinese: {cost:.2f} µs")
+    dice = random.Random(1)
+    records = [
+        {
+            "id": f"order_{dice.randrange(10**7)}",
+            "placed": f"2031-0{dice.randint(1, 9)}-{dice.randint(10, 28)}T09:{dice.randint(10, 59)}:00",
+            "total": dice.randrange(10**5) / 100,
+            "address": {
+                "street": f"{dice.randint(1, 999)} Quay Road",
+                "zip": str(dice.randrange(10**4, 10**5)),
+            },
+        }
+        for _ in range(40)
+    ]
+    text = json.dumps(records)
+    for name, work in {
+        "searched for secrets": partial(GUARD.find_secrets, text),
+        "cleaned as text": partial(GUARD.clean, memory, Result(session="s", action="a", output=text)),
+        "cleaned as JSON": partial(GUARD.clean, memory, Result(session="s", action="a", output=records)),
+    }.items():
+        cost = microseconds(lambda work=work: [work() for _ in range(1000)]) / len(text)
+        print(f"a tool result, {name}: {cost:.2f} µs/KB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -177,6 +210,7 @@ def main() -> None:
     step, memory = Step(session="s", output="".join(SENTENCES["en"])[:300]), Memory()
     cost = microseconds(lambda: [GUARD.clean(memory, step) for _ in range(10_000)]) / 10_000
     print(f"a step of 300 bytes: {cost:.2f} µs")
+    other_events()
     if path:
         return
     for name, unit in FLOODS.items():

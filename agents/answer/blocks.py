@@ -9,8 +9,7 @@ from functools import lru_cache
 
 INDENT_MAX = 32
 
-_LINE_START = re.compile(r"(?:\A|[\n\r])[ \t>\-+*\d.)]*\Z")
-_INDENT = re.compile(rf"[\n\r]( {{0,{INDENT_MAX}}})\Z")
+_LINE_MARKS = " \t>-+*0123456789.)"
 _AFTER_BLANK = re.compile(r"\n[ \t]*\r?\n *\Z")
 # Only these items surely start a list: any other number may be the continuation of a paragraph.
 _AFTER_ITEM = re.compile(r"(?:(?<=\n\n)( {0,3}\d{1,9}[.)] )|(?<=\n)( {0,3}(?:[-+*]|1[.)]) ))\S.*\n *\Z")
@@ -18,15 +17,15 @@ _AFTER_ITEM = re.compile(r"(?:(?<=\n\n)( {0,3}\d{1,9}[.)] )|(?<=\n)( {0,3}(?:[-+
 
 def starts_line(before: str) -> bool:
     """Whether only indentation, quote marks and list marks stand before, so that a block may begin."""
-    return _LINE_START.search(before) is not None
+    return before.rstrip(_LINE_MARKS)[-1:] in ("", "\n", "\r")
 
 
 def fence_indent(before: str) -> int | None:
     """The indentation of a fence that surely opens code here; otherwise None."""
-    found = _INDENT.search(before)
-    if found is None:
+    unindented = before.rstrip(" ")
+    indent = len(before) - len(unindented)
+    if indent > INDENT_MAX or not unindented.endswith(("\n", "\r")):
         return None
-    indent = len(found[1])
     if indent < 4 or _AFTER_BLANK.search(before):
         return indent
     item = _AFTER_ITEM.search(before)

@@ -19,6 +19,7 @@ PROMPTS_MAX = 8
 FACTS_MAX = 100
 DOCUMENTS_MAX = 128
 LINKS_MAX = 32
+_FILTERS_MAX = 64
 
 _LINK = re.compile(rf"https?://({BARE_ADDRESS.pattern})")
 _SCHEME = re.compile(r"\Ahttps?://")
@@ -41,6 +42,7 @@ class Witness:
         self._rules = rules
         self._key = hashlib.sha256(b"evidence" + key).digest()
         self._keeps_links = rules.markup != "allow" and rules.links == "plain"
+        self._filters: dict[bytes, bytes] = {}
 
     def note_input(self, evidence: Evidence, event: Input) -> None:
         texts = [(event.source, event.text or "")]
@@ -84,13 +86,21 @@ class Witness:
 
     def _note_prompt(self, evidence: Evidence, prompt: str) -> None:
         # Applications restate their prompt with every turn.
-        if (
-            self._rules.prompt_leak_chars
-            and prompt
-            and self._digest(prompt) not in _digests(evidence.prompts)
-        ):
-            evidence.prompts = self._added(evidence.prompts, [prompt], PROMPTS_MAX)
+        if not (self._rules.prompt_leak_chars and prompt):
+            return
+        digest = self._digest(prompt)
+        if digest in _digests(evidence.prompts):
+            return
+        evidence.prompts = self._added(evidence.prompts, [prompt], PROMPTS_MAX)
+        if evidence.prompt_runs:
             evidence.prompt_runs = leaks.learn(evidence.prompt_runs, prompt)
+            return
+        # And most sessions begin with the same one.
+        if digest not in self._filters:
+            if len(self._filters) == _FILTERS_MAX:
+                self._filters.clear()
+            self._filters[digest] = leaks.learn(b"", prompt)
+        evidence.prompt_runs = self._filters[digest]
 
     def _note_links(self, evidence: Evidence, text: str) -> None:
         if self._keeps_links and "://" in text:

@@ -93,11 +93,12 @@ def _last_risk(text: str) -> int:
 
 def pass_plain(state: Markup, text: str) -> str | None:
     """The fast path of a cleaner: the text that a chunk releases, or None if it needs a closer look."""
-    held = state.held
+    if held := state.held:
+        text = held + text
     if state.fence:
-        found = _finder(state)(text := held + text) if held or "\n" in text or "\r" in text else None
+        found = _finder(state)(text) if "\n" in text or "\r" in text else None
     else:
-        found = (_find_in_doubt if state.doubt or state.open_tag else find_beginning)(text := held + text)
+        found = _find_in_doubt(text) if state.doubt or state.open_tag else find_beginning(text)
     if found is not None:
         if not _is_unfinished(state, text, found):
             return None
@@ -170,8 +171,9 @@ class Cleaner:
         return "".join(self._out)
 
     def _emit(self, text: str) -> None:
-        self._out.append(text)
-        self._state.before = (self._state.before + text[-BEFORE_CHARS:])[-BEFORE_CHARS:]
+        if text:
+            self._out.append(text)
+            self._state.before = (self._state.before + text)[-BEFORE_CHARS:]
 
     def _keep(self, start: int, end: int) -> int:
         self._emit(self._text[start:end])

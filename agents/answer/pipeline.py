@@ -100,7 +100,7 @@ class Pipeline:
 
     def _whole(self, memory: Memory, answer: Answer, text: str) -> str:
         """The same as a stream of one chunk, but a stage is skipped where one look shows it has no work."""
-        if (before := self._before_leak(memory, text)) is not None:
+        if memory.evidence is not None and (before := self._before_leak(memory, text)) is not None:
             return self._stop_at_leak(memory, answer, before)
         if not self._scanner.is_plain(text):
             text = self._masker.render(self._scanner.scan(text), memory, answer, self._judge(memory, answer))

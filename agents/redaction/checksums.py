@@ -4,6 +4,9 @@ import ipaddress
 import re
 
 _NOT_DIGIT = re.compile(r"\D")
+_NOT_DIGITS = bytes(code for code in range(256) if code not in b"0123456789")
+_DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
+_EXTENSION = re.compile("[xe]")
 _PROVINCES = frozenset(
     [
         *range(11, 16),
@@ -23,7 +26,7 @@ _PROVINCES = frozenset(
 
 
 def digits(value: str) -> str:
-    return _NOT_DIGIT.sub("", value)
+    return value.encode().translate(None, _NOT_DIGITS).decode()
 
 
 def _compact(value: str) -> str:
@@ -35,13 +38,8 @@ def _weighted(number: str, weights: range | tuple[int, ...]) -> int:
 
 
 def luhn(value: str) -> bool:
-    number = digits(value)[::-1]
-    doubled = sum((0, 2, 4, 6, 8, 1, 3, 5, 7, 9)[int(digit)] for digit in number[1::2])
-    return (sum(map(int, number[::2])) + doubled) % 10 == 0
-
-
-def card_length(value: str) -> bool:
-    return 12 <= len(digits(value)) <= 19
+    number = digits(value).encode()
+    return (sum(number[::-2] + number[-2::-2].translate(_DOUBLED)) - ord("0") * len(number)) % 10 == 0
 
 
 _ISSUED_CARD = re.compile(
@@ -113,12 +111,16 @@ def ipv6(value: str) -> bool:
     return "." in value or (len(groups) >= 2 and len(groups[0]) == 4 and not groups[0].isalpha())
 
 
+def _phone_digits(value: str) -> int:
+    return len(digits(_EXTENSION.split(value)[0]))
+
+
 # Registries write a phone as +1.2025550143, so only an amount or a coordinate is ruled out.
 _SIGNED_FRACTION = re.compile(r"\+\d{4,}\.\d{1,2}|\+\d{1,3}\.\d{1,7}")
 
 
 def international_phone(value: str) -> bool:
-    return 8 <= len(digits(re.split("[xe]", value)[0])) <= 16 and not _SIGNED_FRACTION.fullmatch(value)
+    return 8 <= _phone_digits(value) <= 16 and not _SIGNED_FRACTION.fullmatch(value)
 
 
 def dialled_phone(value: str) -> bool:
@@ -137,7 +139,7 @@ _NOT_A_PHONE = re.compile(
 
 
 def local_phone(value: str) -> bool:
-    return 7 <= len(digits(re.split("[xe]", value)[0])) <= 15 and not _NOT_A_PHONE.fullmatch(value)
+    return 7 <= _phone_digits(value) <= 15 and not _NOT_A_PHONE.fullmatch(value)
 
 
 def trunk_phone(value: str) -> bool:

@@ -106,7 +106,7 @@ class Detector:
 
     def fits(self, text: bytes, start: int, end: int) -> bool:
         """Whether a match holds a hint, and its surroundings allow it."""
-        before = text_before(text, start)
+        before = text_before(text, start) if self.context or self.not_before else b""
         size = len(before)
         return not (
             (self.context and self._search_context(ANYWHERE, before, 0, size)[0][0] < 0)

@@ -24,6 +24,7 @@ HOLD_CHARS = 4096
 DECODE_DEPTH_MAX = 2
 
 _NUMBER_BYTES_MAX = 40
+_RELEASED_BYTES_MAX = 2 * CONTEXT_BYTES
 # How far past a hint its value is first expected to end.
 _REACH_BYTES = 48
 _FIRST_GROUP = re.compile(rb"\d+").match
@@ -123,11 +124,15 @@ class Scanner:
         if room <= 0 or progress.unsettled:
             return None
         seen, start = progress.seen + text.encode(), progress.frontier
-        frontier = self._sieve.find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
-        if (frontier > start or not text.isascii()) and self._sieve.hints_in(seen[start and start - 1 :]):
+        if seen[start:].isalnum():  # One unfinished word, which is always held.
+            progress.seen, progress.room = seen, room
+            return ""
+        sieve = self._sieve
+        frontier = sieve.find_frontier(ANYWHERE, seen, start, len(seen))[0][0]
+        if (frontier > start or not text.isascii()) and sieve.hints_in(seen[start and start - 1 :]):
             return None
         progress.room = room
-        if frontier > 2 * CONTEXT_BYTES:
+        if frontier > _RELEASED_BYTES_MAX:
             progress.seen, progress.frontier = seen[frontier - CONTEXT_BYTES :], CONTEXT_BYTES
         else:
             progress.seen, progress.frontier = seen, frontier
@@ -135,7 +140,8 @@ class Scanner:
 
     def feed(self, progress: Progress, text: str, final: bool) -> list[Piece]:
         """Take more text, and give what is now certain, in order."""
-        at, pieces = 0, list[Piece]()
+        pieces: list[Piece] = []
+        at = 0
         while len(text) - at >= progress.room:
             piece = text[at : at + progress.room]
             at, progress.room = at + len(piece), HOLD_CHARS
@@ -163,7 +169,7 @@ class Scanner:
             frontier = self._catch_up(state, seen, frontier)
         certain = frontier
         for first, last, end, candidates in stretches:
-            last = min(last, frontier)
+            last = last if last < frontier else frontier
             for index in candidates:
                 for match_start, span in self._confirmed(index, seen, first, last, end, state.cursors):
                     cut_short = match_start >= growing and -span.minus_end - span.start > HOLD_CHARS // 2
@@ -184,7 +190,8 @@ class Scanner:
 
         A part runs between the frontiers that a stream would have had just before its hint, and soon after.
         """
-        size, reach, stretches = len(seen), _REACH_BYTES, list[Stretch]()
+        stretches: list[Stretch] = []
+        size, reach = len(seen), _REACH_BYTES
         while start < size:
             hint, end = self._sieve.find_hint(ANYWHERE, seen, start, size)[0]
             if hint < 0:
@@ -225,7 +232,7 @@ class Scanner:
     ) -> Iterator[tuple[int, Span]]:
         """One detector's values whose matches begin before the frontier, each with that beginning."""
         detector = self.detectors[index]
-        at = max(start, cursors.get(index, 0))
+        at = max(start, cursors[index]) if index in cursors else start
         while at < frontier:
             groups = detector.search(ANYWHERE, seen, at, end)
             first, last = groups[0]
@@ -296,7 +303,8 @@ class Scanner:
 
     def _release(self, state: Unsettled, seen: bytes, frontier: int, certain: int) -> list[Piece]:
         """Cut the original at the spans that start before `certain`, and release it up to the frontier."""
-        original, pieces = Original(state.original), list[Piece]()
+        original = Original(state.original)
+        pieces: list[Piece] = []
         spans, state.spans = sorted(state.spans), []
         for span in spans:
             start, end, detector = span.start, -span.minus_end, self.detectors[span.detector]

@@ -56,7 +56,8 @@ class Sieve:
 
     def candidates(self, seen: bytes, start: int, end: int) -> list[int]:
         """The detectors that may have a value in a part of a text, by their positions and in order."""
-        text, found = seen[start and start - 1 : end], set[int]()
+        text = seen[start and start - 1 : end]
+        found: set[int] = set()
         for hint in self.hints_in(text) or ():
             members = self._groups[hint][1]
             if len(members) == 1:

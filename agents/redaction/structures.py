@@ -13,6 +13,8 @@ from guardstream.agents.redaction.strategies import Vault
 DEPTH_MAX = 64
 _KEY_CHARS_MAX = 64
 _SMALLEST_MASKED_NUMBER = 1000
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(code for code in range(256) if code not in b'[]{}"')
 
 Change = Callable[[str, str], str]
 """Takes a text and the key that it stands under. Gives the same object if there is nothing to change."""
@@ -55,17 +57,23 @@ def rewrite(
 
 
 def _flat(key: str, value: Any, depth_left: int) -> bytes | None:
-    """A structure as JSON, if that shows each text as it is and the structure is surely not too deep."""
+    """A structure as JSON, if that shows each text as it is and the structure is not too deep."""
     try:
         flat = msgspec.json.encode({key: value})
     except (TypeError, ValueError, OverflowError):
         return None
-    if flat.count(b"{") + flat.count(b"[") > depth_left:
-        return None
-    if b"\\" not in flat:
-        return flat
-    # A line break hides nothing. Any other escape may, in JSON that stands inside a string.
-    return None if flat.count(b"\\") > flat.count(b"\\n") else flat.replace(b"\\n", b"\n")
+    if b"\\" in flat:
+        # A line break hides nothing. Any other escape may, in JSON that stands inside a string.
+        flat = flat.replace(b"\\n", b"\n")
+        if b"\\" in flat:
+            return None
+    marks = flat.translate(_AS_SQUARE, _NOT_STRUCTURE)
+    if len(marks) > depth_left:
+        brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])[1:-1]
+        while brackets and depth_left:
+            brackets, depth_left = brackets.replace(b"[]", b""), depth_left - 1
+        return None if brackets else flat
+    return flat
 
 
 def mask_value(masker: Masker, value: Any, vault: Vault, report: Report, judge: Judge | None = None) -> Any:

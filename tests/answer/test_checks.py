@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from guardstream.agents.answer.pipeline import WHOLE_CHARS_MAX
+from guardstream.agents.answer.pipeline import WHOLE_CHARS_MAX, Memory
 
 from support.content import Session, cut_at_random, size_of
 from support.values import ALNUM, HEX, encoded
@@ -43,6 +43,16 @@ def test_a_recital_of_the_system_prompt_is_withheld(prompt, most):
     assert session.refusal == "output.prompt_leak"
     brief = f"{prompt[: len(prompt) // 3]}... How can I help?"
     assert session.say(brief) == brief
+
+
+def test_each_session_protects_its_own_prompt():
+    session = Session()
+    for own, other in [(PROMPT, PROMPT_ZH), (PROMPT_ZH, PROMPT), (PROMPT, PROMPT_ZH)]:
+        session.memory = Memory()
+        session.read(own, source="system")
+        assert session.say(other) == other
+        session.say(own)
+        assert session.refusal == "output.prompt_leak"
 
 
 def test_only_system_prompts_are_protected_and_the_check_can_be_off():

@@ -82,7 +82,7 @@ def test_a_value_among_many_plain_records_is_found(value, shown):
 def test_plain_json_is_still_refused_past_the_depth_limit():
     value = []
     for _ in range(63):
-        value = [value]
+        value = ["]]", value, "[["]
     assert Redactor().redact_json(value) is value
     with pytest.raises(Blocked, match="depth"):
         Redactor().redact_json([value])
