@@ -24,11 +24,11 @@ import msgspec
 
 from guardstream.agents.inputs import InputGuard
 from guardstream.agents.inputs.samples import ENGLISH
+from guardstream.client.testing import Driver
 from guardstream.schemas.inputs import AttachmentRules, InputRules
 from guardstream.schemas.reading import read_record
 from guardstream.service.attachments import check_attachment
 from guardstream.streams.runner import read
-from tests.support.driver import Driver
 
 Timer = Callable[[Sequence[str]], float]
 """Takes prompts, and gives the microseconds that each took."""
@@ -95,11 +95,11 @@ def whole_engine(prompts: Sequence[str]) -> float:
     driver = Driver()
     engine = driver.engine
     events = [{"type": "input", "session": f"s{n}", "text": prompt} for n, prompt in enumerate(prompts)]
-    records = [read(json.dumps(event).encode(), "benchmark") for event in events]
-    journal = list(enumerate(map(msgspec.json.encode, records), len(driver.journal)))
+    records = [read(event, "benchmark") for event in events]
+    journal = list(enumerate(map(msgspec.json.encode, records), 1))  # The policy is at offset 0.
 
     def judge(entries: list[tuple[int, bytes]]) -> None:
-        engine.apply((offset, driver.now, read_record(raw), None, None) for offset, raw in entries)
+        engine.apply((offset, driver.now_ms, read_record(raw), None, None) for offset, raw in entries)
         for _, out in engine.out.take():
             msgspec.json.encode(out)
 

@@ -48,6 +48,7 @@ def _unescape(text: str) -> str:
 
 def _payloads(run: str, decode: Callable[[str], str]) -> Callable[[str], str]:
     """A reader that gives only the decoded runs, and of them only those that are text."""
+    run = run.replace(",}", ",}+")  # Possessive, or Python would keep a way back to every byte of a long run.
 
     def read(text: str) -> str:
         decoded = (decode(found[0]) for found in re.finditer(run, text))
