@@ -2,19 +2,30 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
-from guardstream.service.commands import admin, options, redact, replay, serve, switches, tail
+from guardstream.service.commands import (
+    approvals,
+    audit,
+    options,
+    policy,
+    redact,
+    replay,
+    serve,
+    switches,
+    tail,
+    tokens,
+)
 
 # No pretty tracebacks: they print local variables, which hold guarded text.
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-policy = typer.Typer(no_args_is_help=True, help="Check and publish policies.", rich_markup_mode=None)
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,12 +58,31 @@ def demo() -> None:
 
 app.command()(replay.replay)
 app.command()(redact.redact)
-for command in (serve.serve, serve.worker, switches.kill, switches.resume, switches.kills, tail.tail):
+for command in (
+    *(serve.serve, serve.worker, switches.kill, switches.resume, switches.kills, tail.tail, audit.status),
+    *(approvals.approvals, approvals.approve, approvals.reject, audit.erase, policy.backtest),
+):
     app.command(epilog=options.KAFKA_HELP)(command)
-app.command()(admin.token)
-policy.command()(admin.check)
-policy.command(epilog=options.KAFKA_HELP)(admin.push)
-app.add_typer(policy, name="policy")
+app.command()(policy.guards)
+app.command()(tokens.token)
+
+
+def _add_group(name: str, about: str, *commands: Callable[..., None]) -> None:
+    group = typer.Typer(no_args_is_help=True, help=about, rich_markup_mode=None)
+    for command in commands:
+        group.command(command.__name__.partition("_")[0])(command)
+    app.add_typer(group, name=name)
+
+
+_add_group(
+    "policy", "Draft, check, test, publish and roll back policies.", policy.init, policy.check, policy.test,
+    policy.push, policy.unshadow, policy.history, policy.show, policy.diff, policy.rollback,
+)  # fmt: skip
+_add_group("audit", "Verify, search and export the audit chain.", audit.verify, audit.search, audit.timeline)
+_add_group(
+    "appeals", "Contest verdicts, and label what was contested.", approvals.file_appeal, approvals.list_appeals,
+    approvals.label_appeal, approvals.export_appeal,
+)  # fmt: skip
 
 
 def main() -> None:

@@ -35,6 +35,16 @@ def say(*parts: str | tuple[str, str], console: Console = out) -> None:
     console.print(Text.assemble(*styled))
 
 
+def print_json(value: object) -> None:
+    import msgspec
+
+    print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def moment(ms: int) -> str:
+    return f"{datetime.fromtimestamp(ms // 1000, UTC):%Y-%m-%d %H:%M:%S}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

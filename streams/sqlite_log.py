@@ -27,10 +27,6 @@ _PAGE = 1000
 _SPAN = 20 * _PAGE  # rows that one query may look at, so that a search never stalls a verdict
 
 
-class FolderInUse(GuardstreamError):
-    pass
-
-
 class SqliteLog:
     def __init__(self, folder: Path, key: bytes) -> None:
         prepare_folder(folder)
@@ -38,7 +34,7 @@ class SqliteLog:
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
-            raise FolderInUse(
+            raise GuardstreamError(
                 f"Another guardstream is using the data folder {folder}. "
                 "Send events to that one, stop it, or choose another folder."
             ) from None

@@ -1,4 +1,4 @@
-"""Options that several commands take, and the connections that they describe."""
+"""Options that several commands take."""
 
 from collections.abc import Coroutine
 from pathlib import Path
@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
-from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.errors import PolicyError
 
 if TYPE_CHECKING:
-    from guardstream.client.responder import Responder
     from guardstream.schemas.policy import Policy
-    from guardstream.streams.kafka.remote import Remote
 
 DEFAULT_PORT = 8470
 DEFAULT_FOLDER = Path(".guardstream")
@@ -34,8 +32,9 @@ Retention = Annotated[
 ]
 Url = Annotated[
     str | None,
-    Option(envvar="GUARDSTREAM_URL", help="A gateway.", show_default=f"http://127.0.0.1:{DEFAULT_PORT}"),
+    Option(envvar="GUARDSTREAM_URL", help="A gateway.", show_default="the one that serves --data"),
 ]
+Tenant = Annotated[str | None, Option(show_default="the token's")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -48,24 +47,16 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(work)
 
 
-def read_policy(path: Path | None) -> "Policy | None":
+def load(path: Path) -> "Policy":
     from guardstream.streams.policy_file import load_policy
 
-    return None if path is None else load_policy(path)
+    policy = load_policy(path)
+    if policy.input.attachments.scanner is None:
+        return policy
+    from guardstream.service.attachments import load_scanner
 
-
-def connect(url: str | None, broker: str | None, prefix: str, data: Path) -> "Responder | Remote":
-    """The gateway at `url`, else Kafka at `broker`, else the gateway on this machine."""
-    from guardstream.streams import keys
-
-    if broker and not url:
-        from guardstream.streams.kafka.broker import Broker
-        from guardstream.streams.kafka.remote import Remote
-
-        return Remote(Broker.from_environment(broker, prefix))
-    from guardstream.client.responder import Responder
-
-    token = keys.find_secret(keys.TOKEN_VARIABLE, data)
-    if token is None:
-        raise GuardstreamError(f"There is no token. Set {keys.TOKEN_VARIABLE}, or give --data or --broker.")
-    return Responder(url or f"http://127.0.0.1:{DEFAULT_PORT}", token)
+    try:
+        load_scanner(policy.input.attachments)
+    except ValueError as error:
+        raise PolicyError(f"{path}: {error}. The policy was not loaded.") from None
+    return policy

@@ -31,7 +31,7 @@ def redact(
     from guardstream.client.redact import Blocked, Redactor
     from guardstream.streams import keys
 
-    loaded, key = options.read_policy(policy), keys.find_secret(keys.KEY_VARIABLE, data)
+    loaded, key = options.load(policy) if policy else None, keys.find_secret(keys.KEY_VARIABLE, data)
     redactor = Redactor(
         loaded.redaction if loaded else None, destination=to.value, key=key.encode() if key else None
     )

@@ -49,7 +49,7 @@ def serve(
     if jwks and not (jwt_issuer and jwt_audience):
         raise GuardstreamError("--jwks needs --jwt-issuer and --jwt-audience.")
     provider = Provider(jwks, jwt_issuer, jwt_audience, jwt_claim_prefix) if jwks else None
-    offered, key = options.read_policy(policy), keys.load_key(data)
+    key, offered = keys.load_key(data), options.load(policy) if policy else None
     runner: Runner = Embedded(data, offered, retention_days)
     if broker:
         from guardstream.streams.kafka.broker import Broker
@@ -78,11 +78,12 @@ def serve(
                 access = Access(key, token, provider)
                 app = make_app(runner, access, origins)
                 address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-                terminal.say(
-                    f"Listening on http://{address} ({f'Kafka at {broker}' if broker else 'embedded'})"
-                )
                 refreshing = asyncio.create_task(access.keep_current())
-                await serve_until_stopped(app, runner, listener)
+                with keys.serving(data, f"http://{address}"):
+                    terminal.say(
+                        f"Listening on http://{address} ({f'Kafka at {broker}' if broker else 'embedded'})"
+                    )
+                    await serve_until_stopped(app, runner, listener)
                 refreshing.cancel()
 
     options.run(work())
@@ -112,7 +113,7 @@ def worker(
     from guardstream.streams.kafka.layout import Wanted
     from guardstream.streams.kafka.worker import Worker
 
-    cluster, offered = Broker.from_environment(broker, prefix), options.read_policy(policy)
+    cluster, offered = Broker.from_environment(broker, prefix), options.load(policy) if policy else None
     running = Worker(
         cluster, data, offered, Wanted(partitions, replicas, retention_days), session_timeout, accept_loss
     )

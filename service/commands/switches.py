@@ -9,24 +9,28 @@ from typer import Argument, Exit, Option
 
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service.commands import options
-from guardstream.service.terminal import counted, say
+from guardstream.service.commands.connection import connected
+from guardstream.service.terminal import counted, print_json, say
 
 if TYPE_CHECKING:
+    from guardstream.client.responder import Responder
     from guardstream.schemas.reports import KillReport
     from guardstream.schemas.verdicts import Kill
 
 Scopes = StrEnum("Scopes", "all tenant session run agent subject credential tool host source index")
 Scope = Annotated[Scopes, Argument(case_sensitive=False)]
 Target = Annotated[str | None, Argument(help="Its name; none for `all`.")]
-Tenant = Annotated[str, Option(help="Whose session, run, agent or tool; '*' for every tenant's.")]
+Tenant = Annotated[str | None, Option(help="Whose; '*' for every tenant's.", show_default="the token's")]
 Session = Annotated[str | None, Option(help="Only within this session.")]
 
 
-def kill(
+@connected("topics")
+async def kill(
+    api: "Responder",
     scope: Scope,
     reason: Annotated[str, Option(help="Why. Stopped agents are told.")],
     target: Target = None,
-    tenant: Tenant = "default",
+    tenant: Tenant = None,
     session: Session = None,
     read_only: Annotated[
         bool, Option("--read-only", help="Deny writes and fetches; let all else go on.")
@@ -34,83 +38,68 @@ def kill(
     minutes: Annotated[
         float | None, Option(min=0, max=10**7, help="Lift it by itself after this long.")
     ] = None,
-    url: options.Url = None,
-    broker: options.Broker = None,
-    prefix: options.Prefix = "guard",
-    data: options.Data = options.DEFAULT_FOLDER,
     json: options.Json = False,
 ) -> None:
-    """Set a kill switch. Exits with 1 if it is set but matched nothing, or no worker has confirmed it."""
+    """Set a kill switch. Exits with 1 if it is set but matched nothing, or is not confirmed everywhere."""
+    from guardstream.schemas.reports import KillReport
+
     expires = None if minutes is None else datetime.now(UTC) + timedelta(minutes=minutes)
-    switch = _switch(
-        scope,
-        target,
-        tenant,
-        session,
-        reason=reason,
-        mode="read_only" if read_only else "stop",
-        expires=expires,
+    more = {"reason": reason, "mode": "read_only" if read_only else "stop", "expires": expires}
+    report = await api.call(
+        "POST", "/v1/switches", KillReport, {**_named(scope, target, tenant, session), **more}
     )
-
-    async def work() -> "KillReport":
-        async with options.connect(url, broker, prefix, data) as responder:
-            return await responder.kill(switch)
-
-    report = options.run(work())
-    _print_json(report) if json else show_kill(report)
+    print_json(report) if json else show_kill(report)
     if not report.matched or len(report.applied) < report.partitions:
         raise Exit(1)
 
 
-def resume(
+@connected("topics")
+async def resume(
+    api: "Responder",
     scope: Scope,
     target: Target = None,
-    tenant: Tenant = "default",
+    tenant: Tenant = None,
     session: Session = None,
     reason: Annotated[str, Option(hidden=True)] = "",
-    url: options.Url = None,
-    broker: options.Broker = None,
-    prefix: options.Prefix = "guard",
-    data: options.Data = options.DEFAULT_FOLDER,
     json: options.Json = False,
 ) -> None:
     """Lift a kill switch. Runs that it stopped stay stopped. Exits with 1 if there was no such switch."""
-    like = _switch(scope, target, tenant, session)
+    from guardstream.schemas.reports import ResumeReport
 
-    async def work() -> bool:
-        async with options.connect(url, broker, prefix, data) as responder:
-            report = await responder.resume(like)
-        if json:
-            _print_json(report)
-            return bool(report.lifted)
+    report = await api.call("POST", "/v1/switches/lift", ResumeReport, _named(scope, target, tenant, session))
+    if json:
+        print_json(report)
+    else:
         for lifted in report.lifted:
             say(
                 ("Lifted", "green"), f" the switch on {_describe(lifted)}. Runs that it stopped stay stopped."
             )
         if not report.lifted:
-            say(("Nothing was lifted", "bold yellow"), f": there is no switch on {_describe(like)}.")
+            say(
+                ("Nothing was lifted", "bold yellow"),
+                f": there is no such switch on {scope} {target or ''!r}.",
+            )
         _list(report.in_force)
-        return bool(report.lifted)
-
-    if not options.run(work()):
+    if not report.lifted:
         raise Exit(1)
 
 
-def kills(
-    url: options.Url = None,
-    broker: options.Broker = None,
-    prefix: options.Prefix = "guard",
-    data: options.Data = options.DEFAULT_FOLDER,
-    json: options.Json = False,
-) -> None:
+@connected("topics")
+async def kills(api: "Responder", json: options.Json = False) -> None:
     """List the kill switches in force."""
+    (print_json if json else _list)(await api.kills())
 
-    async def work() -> "list[Kill]":
-        async with options.connect(url, broker, prefix, data) as responder:
-            return await responder.kills()
 
-    in_force = options.run(work())
-    _print_json(in_force) if json else _list(in_force)
+def _named(scope: Scopes, target: str | None, tenant: str | None, session: str | None) -> dict[str, Any]:
+    if scope == "all" and (target or session or tenant):
+        raise GuardstreamError("`all` takes no target. Did you mean `tenant`, `session` or `agent`?")
+    return {
+        "scope": scope.value,
+        "target": target,
+        "tenant": tenant,
+        "session": session,
+        "by": getpass.getuser(),
+    }
 
 
 def show_kill(report: "KillReport") -> None:
@@ -137,27 +126,6 @@ def show_kill(report: "KillReport") -> None:
         )
 
 
-def _switch(scope: Scopes, target: str | None, tenant: str, session: str | None, **more: Any) -> "Kill":
-    import msgspec
-
-    from guardstream.schemas.verdicts import Kill
-
-    if scope == "all" and (target or session):
-        raise GuardstreamError("`all` takes no target. Did you mean `tenant`, `session` or `agent`?")
-    fields = {
-        "scope": scope.value,
-        "target": target,
-        "tenant": tenant,
-        "session": session,
-        "by": getpass.getuser(),
-        **more,
-    }
-    try:
-        return msgspec.convert(fields, Kill)
-    except msgspec.ValidationError as error:
-        raise GuardstreamError(f"{error}.") from None
-
-
 def _describe(switch: "Kill") -> str:
     if switch.scope == "all":
         return "everything"
@@ -176,9 +144,3 @@ def _list(in_force: "list[Kill]") -> None:
             " (read-only)" if switch.mode == "read_only" else "",
             f", by {switch.by or 'unknown'}{until}: {switch.reason}",
         )
-
-
-def _print_json(value: Any) -> None:
-    import msgspec
-
-    print(msgspec.json.encode(value).decode())

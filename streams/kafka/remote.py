@@ -56,10 +56,11 @@ class Remote(Runner):
     """Without the cluster's key it is a responder's view: it sets switches and reads, but judges nothing."""
 
     def __init__(self, broker: Broker, key: bytes | None = None, wanted: Wanted | None = None) -> None:
+        """Topics are created only if `wanted` says how."""
         super().__init__()
         self.key = key or b""
         self._broker = broker
-        self._wanted = (wanted or Wanted()) if key else None
+        self._wanted = wanted
         self._rules = compile_policy(Policy())
         self._sink = Sink(broker, journal.fill)
         self._receipts: deque[Receipt] = deque(maxlen=100_000)
@@ -185,7 +186,7 @@ class Remote(Runner):
 
     def _append(self, records: list[tuple[Record, str]], partition: int | None) -> None:
         if not self.key:
-            raise GuardstreamError("Events can be judged only with the cluster's key.")
+            raise GuardstreamError("This takes the cluster's key.")
         if self._failure is not None or self._sink.backlog > _BACKLOG_MAX:
             raise Unavailable(self._failure or "Kafka is not taking records as fast as they come.")
         by_partition = defaultdict(list)
