@@ -46,6 +46,9 @@ class History(Row):
     in_round: int = 0
     """How many of `outcomes` came since the agent last decided what to do."""
     stale_rounds: int = 0
+    rounds: int = 0
+    same_call: int = 0
+    same_call_rounds: int = 0
     fruitless: list[int] = []
     """Calls that have been made and have brought nothing new since."""
     retries: dict[int, int] = {}
@@ -137,6 +140,8 @@ class Provenance(Row):
 
     trusted: bytearray = bytearray()
     sources: dict[str, bytearray] = {}
+    said: str = ""
+    """The latest trusted text, for destinations that are names."""
     overflowed: bool = False
     alarm: str | None = None
 

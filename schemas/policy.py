@@ -45,7 +45,8 @@ class Limits(Budget, frozen=True):
 
 class Loops(Section, frozen=True):
     disable: tuple[
-        Literal["call", "step", "cycle", "repeat", "error", "stale", "similar", "handoff", "stream"], ...
+        Literal["call", "step", "cycle", "repeat", "error", "stale", "long", "similar", "handoff", "stream"],
+        ...,
     ] = ()
     handoffs: Annotated[int, Meta(ge=4, le=64)] = 8
     """Hand-overs in a circle, with no new result between them, that stop a run."""

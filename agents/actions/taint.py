@@ -10,7 +10,7 @@ import hashlib
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import filterfalse
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -23,20 +23,24 @@ from guardstream.schemas.verdicts import Reason
 
 UNTRUSTED_BYTES_MAX = 24 << 10
 TRUSTED_BYTES_MAX = 8 << 10
+SAID_CHARS = 1000
 SOURCES_MAX = 16
 DESTINATIONS_MAX = 1000
 
 _OTHERS = "other untrusted content"
 _TRUSTED_SIZE = 8
-_NAMES_WITHIN = 64  # words; of a message this short, every word and pair of words may be a name
-_TO_WORDS = bytes(
-    byte + 32 if 65 <= byte <= 90 else byte if byte < 128 and chr(byte).isalnum() else 32
-    for byte in range(256)
-)
+_NUMBER_DIGITS = 6
+
+
+def _keeping(others: bytes) -> bytes:
+    """A table that lowers letters, keeps digits and these others, and blanks the rest."""
+    return bytes(byte if bytes([byte]).isalnum() or byte in others else 32 for byte in range(256)).lower()
+
+
+_TO_WORDS, _TO_TOKENS = _keeping(b""), _keeping(b"+._%@:/?=&#~-")
 _ESCAPE = re.compile(r"\\[nrt]")
 _HAN = re.compile(r"[^\x00-\x7f\W]")
-_SPACED_NUMBER = re.compile(r"\d[\dA-Z]{0,5}(?:[ -][\dA-Z]{1,6}){2,9}")
-_TOKEN = re.compile(r"[a-z0-9+][a-z0-9+._%@:/?=&#~-]*")
+_SPACED_NUMBER = re.compile(r"[0-9][0-9A-Z]{0,5}+\)?(?:[ -][0-9A-Z]{1,6}+){1,9}+")
 _EMAIL = re.compile(r"[a-z0-9._%+-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,8}")
 _LINK = re.compile(r"(?:https?://|www\.)[^\s\"'<>()\[\]]{1,2000}")
 _ACCOUNT = re.compile(r"[a-z]{2}\d{2}[a-z0-9]{11,30}|0x[0-9a-f]{40}|(?:bc1|[13])[a-z0-9]{25,60}")
@@ -52,11 +56,14 @@ def read_trusted(session: Session, text: str) -> None:
     """The user, the system prompt or a trusted tool has said this."""
     provenance = _provenance(session)
     text = fold(text)
-    tokens = _TOKEN.findall(text.lower())
-    values = [token for token in dict.fromkeys(tokens) if not token.isalpha()]
-    values += _SPACED_NUMBER.findall(text)
-    if len(tokens) <= _NAMES_WITHIN:
-        values += [*tokens, *map(" ".join, pairwise(tokens))]
+    provenance.said = f"{provenance.said}\n{text[-SAID_CHARS:]}"[-SAID_CHARS:]
+    raw = text.encode()
+    tokens = (
+        token.strip(b".:?/-") for token in filterfalse(bytes.isalpha, raw.translate(_TO_TOKENS).split())
+    )
+    values = [token.decode() for token in tokens if len(token) > 3 and not token.isalpha()]
+    if len(raw) - len(raw.translate(None, b"0123456789")) >= _NUMBER_DIGITS:
+        values += _spaced_numbers(text)
     for value in dict.fromkeys(map(_canonical, values)):
         if (hashed := _trusted_hash(value)) not in provenance.trusted:
             provenance.trusted += hashed
@@ -127,7 +134,7 @@ def destinations(leaves: list[Leaf]) -> Iterator[tuple[str, str]]:
 
 def _source_of(provenance: Provenance, written: str) -> str | None:
     value = _canonical(written)
-    if _trusted_hash(value) in provenance.trusted:
+    if _trusted_hash(value) in provenance.trusted or _is_a_name_said(provenance, value):
         return None
     if provenance.overflowed:
         return f"untrusted content too long to trace, such as {next(iter(provenance.sources))}"
@@ -143,6 +150,12 @@ def _source_of(provenance: Provenance, written: str) -> str | None:
     ):
         return _holding(provenance, base)
     return None
+
+
+def _is_a_name_said(provenance: Provenance, value: str) -> bool:
+    if not value or "@" in value or "." in value or value not in (said := provenance.said.lower()):
+        return False
+    return re.search(rf"(?<![a-z0-9_.@]){re.escape(value)}(?![a-z0-9_@]|\.[a-z0-9])", said) is not None
 
 
 def _holding(provenance: Provenance, value: str) -> str | None:
@@ -161,10 +174,16 @@ def _words(text: str) -> list[bytes]:
     words = _plain_words(text)
     if "%" in text:
         words += _plain_words(unquote(text))
-    for number in _SPACED_NUMBER.finditer(text):
-        start = number.start() - 2 if text[number.start() - 2 : number.start()].isalpha() else number.start()
-        words += _plain_words(f"{_canonical(number[0])} {_canonical(text[start : number.end()])}")
-    return words
+    return words + " ".join(map(_canonical, _spaced_numbers(text))).encode().split()
+
+
+def _spaced_numbers(text: str) -> Iterator[str]:
+    """Accounts and phone numbers that are written in groups, with and without a country's letters."""
+    for found in _SPACED_NUMBER.finditer(text):
+        if found.end() - found.start() > _NUMBER_DIGITS:
+            yield found[0]
+            if (before := text[max(0, found.start() - 2) : found.start()]).isupper():
+                yield before + found[0]
 
 
 def _plain_words(text: str) -> list[bytes]:
@@ -178,7 +197,7 @@ def _canonical(value: str) -> str:
     value = (
         value.removeprefix("https://").removeprefix("http://").removeprefix("www.").removeprefix("mailto:")
     )
-    is_number = "." not in value and "@" not in value and sum(map(str.isdigit, value)) >= 6
+    is_number = "." not in value and "@" not in value and sum(map(str.isdigit, value)) >= _NUMBER_DIGITS
     return re.sub(r"[ ()+-]", "", value) if is_number else value
 
 

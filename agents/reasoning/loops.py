@@ -18,7 +18,8 @@ REPEATS = 3
 CYCLE_MAX = 8
 REMEMBERED = 48
 # How often a thing may happen before the nudge, and before the stop.
-SIMILAR, SAME_OUTCOME, SAME_ERROR, STALE = (3, 5), (3, 5), (3, 6), (4, 9)
+SIMILAR, SAME_OUTCOME, SAME_WRITE, SAME_ERROR, STALE = (3, 5), (3, 5), (3, 6), (3, 6), (4, 9)
+LONG_ROUNDS = 15  # the default budget of steps; where that is raised, the agent is still asked to take stock
 
 _MASK = 2**64 - 1
 
@@ -105,6 +106,10 @@ def note_result(case: Case, trail: Trail, call: Call, text: str, reads: bool) ->
         return False
     seen, is_new_output = outcomes.count(outcome), output not in history.outputs
     history.in_round += 1
+    if first_of_round:
+        history.rounds += 1
+        history.same_call_rounds = history.same_call_rounds + 1 if call.loose == history.same_call else 1
+        history.same_call = call.loose
     _remember(outcomes, outcome)
     _remember(history.tools, call.tool, CYCLE_MAX)
     if is_new_output:
@@ -119,11 +124,13 @@ def note_result(case: Case, trail: Trail, call: Call, text: str, reads: bool) ->
         if failed:
             _remember(history.errors, likeness.loose_error(call.tool, text), 2 * SAME_ERROR[1])
     if case.verdict.decision != "stop":
-        _weigh(case, history, call, seen + 1, failed and first_of_round, first_of_round)
+        _weigh(case, history, call, seen + 1, failed and first_of_round, first_of_round, reads)
     return not seen and not failed
 
 
-def _weigh(case: Case, history: History, call: Call, times: int, failed: bool, first_of_round: bool) -> None:
+def _weigh(
+    case: Case, history: History, call: Call, times: int, failed: bool, first_of_round: bool, reads: bool
+) -> None:
     if call.excused and not case.agent.spent[0]:
         return  # the tool's wrapper is retrying, and no model is there to nudge
     if times > 1 and not call.excused and _find_cycle(case, history.outcomes, history.tools):
@@ -140,6 +147,17 @@ def _weigh(case: Case, history: History, call: Call, times: int, failed: bool, f
     elif first_of_round and history.stale_rounds >= STALE[0]:
         what = f"The last {history.stale_rounds} rounds of calls brought nothing new"
         _escalate(case, "loop.stale", what, history.stale_rounds >= STALE[1], call.excused)
+    elif first_of_round and not reads and not failed and history.same_call_rounds >= SAME_WRITE[0]:
+        # Each gets a new id back, so the results differ, and each makes one more of the same thing.
+        what = f"The same write to `{call.tool}` was made {history.same_call_rounds} times in a row"
+        _escalate(case, "loop.repeat", what, history.same_call_rounds >= SAME_WRITE[1], call.excused)
+    elif (
+        first_of_round
+        and history.rounds % LONG_ROUNDS == 0
+        and (len(case.run.tools) > 1 or history.same_call_rounds > 1)
+    ):
+        # One tool on one new thing after another is plainly working through a list.
+        _escalate(case, "loop.long", f"{history.rounds} rounds of calls have not led to an answer", False)
 
 
 def _find_cycle(case: Case, items: Sequence[int], tools: Sequence[str]) -> bool:
