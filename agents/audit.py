@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -14,12 +14,22 @@ FAULTS_MAX = 100
 _MAC_CHARS = 32
 _TAIL = len(b',"mac":""}') + _MAC_CHARS
 
+_TYPES = {kind: str(kind.__struct_config__.tag) for kind in get_args(Event)}
+
 _encode = msgspec.json.Encoder().encode
 decode_record = msgspec.json.Decoder(AuditRecord).decode
 
 
-def _keyed(key: bytes) -> "hashlib.blake2b":
-    return hashlib.blake2b(key=hmac.digest(key, b"audit", "sha256"), digest_size=_MAC_CHARS // 2)
+def _chain_key(key: bytes) -> bytes:
+    return hmac.digest(key, b"audit", "sha256")
+
+
+def _mac(chain_key: bytes, body: bytes) -> str:
+    """SHA-256 behind a key of fixed length, cut to half so that it cannot be extended.
+
+    It costs a third of an HMAC, and every decision pays it.
+    """
+    return hashlib.sha256(chain_key + body).hexdigest()[:_MAC_CHARS]
 
 
 class Chain:
@@ -29,7 +39,7 @@ class Chain:
         self.mac = ""
         self.time = 0
         self._partition = partition
-        self._hasher = _keyed(key)
+        self._key = _chain_key(key)
 
     def decision(self, key: bytes, verdict: Verdict, event: Event | None, digest: bytes) -> None:
         record = AuditRecord(
@@ -37,7 +47,7 @@ class Chain:
             verdict.tenant, verdict.session, verdict.id, verdict.event, verdict.run, verdict.agent, verdict.decision,
         )  # fmt: skip
         if event is not None:
-            record.event_type = event.__struct_config__.tag  # type: ignore[assignment]
+            record.event_type = _TYPES[type(event)]
             record.digest, record.subject, record.by = digest.hex() or None, event.subject, event.credential
             if type(event) is Action:
                 record.tool = event.tool
@@ -65,17 +75,16 @@ class Chain:
         return records
 
     def _seal(self, key: bytes, record: AuditRecord) -> None:
-        body, hasher = _encode(record)[:-1], self._hasher.copy()
-        hasher.update(body)
-        self.seq, self.mac = record.seq, hasher.hexdigest()
-        self.records.append((key, b'%b,"mac":"%b"}' % (body, self.mac.encode())))
+        body = _encode(record)[:-1]
+        self.seq, self.mac = record.seq, _mac(self._key, body)
+        self.records.append((key, body + f',"mac":"{self.mac}"}}'.encode()))
 
 
 class Verifier:
     """Takes each partition's records in the order in which they are stored."""
 
     def __init__(self, key: bytes, kept: AuditHead | None = None) -> None:
-        self._key, self._hasher = key, _keyed(key)
+        self._key, self._chain_key = key, _chain_key(key)
         self._first: dict[int, Link] = {}
         self._last: dict[int, Link] = {}
         self._faults: list[str] = []
@@ -88,9 +97,9 @@ class Verifier:
 
     def take(self, partition: int, raw: bytes) -> None:
         last = self._last.get(partition)
-        hasher = self._hasher.copy()
-        hasher.update(raw[:-_TAIL])
-        if not hmac.compare_digest(raw[-_TAIL:], b',"mac":"%b"}' % hasher.hexdigest().encode()):
+        if not hmac.compare_digest(
+            raw[-_TAIL:], f',"mac":"{_mac(self._chain_key, raw[:-_TAIL])}"}}'.encode()
+        ):
             self._fault(
                 f"Partition {partition}: the record after {last.seq if last else 0} was changed or forged."
             )

@@ -6,6 +6,7 @@ between them. Every runner relies on that, and nothing else, to recover from a c
 
 import heapq
 from collections.abc import Iterable
+from typing import get_args
 
 from guardstream.agents import breakers, desk, shadow, storage, waiting
 from guardstream.agents.outbox import RECEIPT_KEY
@@ -36,6 +37,7 @@ from guardstream.schemas.policy import Policy
 from guardstream.schemas.verdicts import Alert, Reason
 
 CONTROL_KEY = b"control"
+_EVENTS = frozenset(get_args(Event))
 _COUNTS_SWEPT_EVERY_MS = 3600 * 1000
 
 
@@ -88,10 +90,10 @@ class Engine:
                 self._postpone(time, record.since)
             if time > self.clock:
                 self._advance(time)
-            if isinstance(record, Control):
-                self._control(record, stamp, ticket)
+            if type(record) in _EVENTS:  # several times as fast as `isinstance`
+                self._event(record, ticket)  # type: ignore[arg-type]
             else:
-                self._event(record, ticket)
+                self._control(record, stamp, ticket)  # type: ignore[arg-type]
             if candidate is not None and candidate is self.candidate:
                 self._try_candidate(candidate, offset, time, record, start)
 

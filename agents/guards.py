@@ -61,14 +61,14 @@ def _watch(case: Case, watcher: ContentGuard) -> None:
 def _mask(
     memory: Memory, event: Event, content: ContentGuard, verdict: Verdict
 ) -> tuple[bool, tuple[Reason, ...]] | None:
-    if isinstance(event, Output):
+    if type(event) is Output:
         answer = content.open()
         shown = content.feed(memory, answer, event.text or "", True)
         verdict.text = None if shown == (event.text or "") else shown
         if answer.refusal is not None:
             return True, (answer.refusal, *answer.reasons)
         return False, tuple(answer.reasons)
-    if isinstance(event, End) or (cleaned := content.clean(memory, event)) is None:
+    if type(event) is End or (cleaned := content.clean(memory, event)) is None:  # type: ignore[arg-type]
         return None
     verdict.text, verdict.args = cleaned.text, cleaned.args
     verdict.messages, verdict.thinking = cleaned.messages, cleaned.thinking

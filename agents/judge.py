@@ -63,7 +63,7 @@ class Judge:
                 verdict.decision, verdict.reasons, run.stop, verdict.hold, verdict.approval, verdict.retry
             )
         recent.record(session.recent, hashed, content, run.number, note)
-        self._emit(session, event, verdict, content)
+        out.emit(session.key, verdict, event, content)
         if rules.measures:
             notices.signal(out, run, event, verdict, rules)
         if rules.alerts and verdict.reasons:
@@ -169,10 +169,8 @@ class Judge:
                 self._stop(session, run, runs.TOO_MANY_AGENTS, "guardstream", may_answer=True)
                 return "stop", runs.TOO_MANY_AGENTS
             run.agents[event.agent or ""] = Agent()
-        if event.subject is not None or event.credential is not None:
-            for scope, name in (("subject", event.subject), ("credential", event.credential)):
-                if name is not None and (scope, name) not in run.parties:
-                    run.parties = (*run.parties[1 - _PARTIES_MAX :], (scope, name))
+        if (party := (event.subject, event.credential)) not in run.parties:
+            run.parties = (*run.parties[1 - _PARTIES_MAX :], party)
         return None
 
     def _stop(
@@ -209,11 +207,6 @@ class Judge:
         if (run := session.runs.get(run_name)) is not None and run.stop is None:
             self._stop(session, run, reason, "guardstream", may_answer=True)
 
-    def _emit(self, session: Session, event: Event, verdict: Verdict, content: bytes) -> None:
-        if verdict.effect is not None and verdict.effect != "read":
-            self.out.allowed_write = True
-        self.out.emit(session.key, verdict, event, content)
-
     def _show_whole(self, session: Session, event: Output, verdict: Verdict) -> None:
         chunk = Chunk(
             self.out.next_id(), verdict.event, session.tenant, session.name, verdict.run, event.agent,
@@ -248,7 +241,7 @@ class Judge:
             if type(event) is Action and any(reason.rule == "tool.duplicate" for reason in verdict.reasons):
                 verdict.outcome = repeats.outcome_of(session, repeats.key_of(event))
         guards.finish(event, self.rules, verdict)
-        self._emit(session, event, verdict, content)
+        self.out.emit(session.key, verdict, event, content)
 
     def _is_late(self, session: Session, name: str, event: Output) -> bool:
         """Whether the chunk belongs to a stream that has closed. A later run may use the name again."""

@@ -46,6 +46,8 @@ class Outbox:
 
     def emit(self, key: bytes, verdict: Verdict, event: Event | None = None, digest: bytes = b"") -> None:
         """Every decision leaves through here. Only its content and its token may be filled in later."""
+        if verdict.effect is not None and verdict.effect != "read":
+            self.allowed_write = True
         verdict.id = self.next_id()
         self.items.append((key, verdict))
         self.audit.decision(key, verdict, event, digest)

@@ -76,8 +76,8 @@ class Run(Row):
     polling: bool = False
     task: str | None = None
     tools: tuple[str, ...] = ()
-    parties: tuple[tuple[str, str], ...] = ()
-    """The subjects and credentials that have acted in it, each with its scope, for switches to find."""
+    parties: tuple[tuple[str | None, str | None], ...] = ((None, None),)
+    """Each subject that has acted in it, with the credential, for switches to find."""
     last_tool: str = ""
     handoffs: tuple[str, ...] = ()
     opening: int = 0

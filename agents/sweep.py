@@ -72,7 +72,9 @@ def _names(session: Session, run: Run | None, kill: Kill) -> Collection[str]:
         return (run.name,)
     if kill.scope == "agent":
         return [name for name in run.agents if name]
-    return run.tools if kill.scope == "tool" else [name for scope, name in run.parties if scope == kill.scope]
+    if kill.scope in ("subject", "credential"):
+        return [name for party in run.parties if (name := party[kill.scope == "credential"])]
+    return run.tools if kill.scope == "tool" else ()
 
 
 def _named_by_policy(judge: Sequencer, kill: Kill) -> Iterable[str]:

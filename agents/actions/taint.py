@@ -41,6 +41,9 @@ _TO_WORDS, _TO_TOKENS = _keeping(b""), _keeping(b"+._%@:/?=&#~-")
 _ESCAPE = re.compile(r"\\[nrt]")
 _HAN = re.compile(r"[^\x00-\x7f\W]")
 _SPACED_NUMBER = re.compile(r"[0-9][0-9A-Z]{0,5}+\)?(?:[ -][0-9A-Z]{1,6}+){1,9}+")
+_GROUPS = re.compile(rb"[0-9]\)?[ -][0-9A-Z]{2}")
+_NOT_A_DIGIT = re.compile(r"\D+")
+_NUMBER_SIGNS = str.maketrans("", "", " ()+-")
 _EMAIL = re.compile(r"[a-z0-9._%+-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,8}")
 _LINK = re.compile(r"(?:https?://|www\.)[^\s\"'<>()\[\]]{1,2000}")
 _ACCOUNT = re.compile(r"[a-z]{2}\d{2}[a-z0-9]{11,30}|0x[0-9a-f]{40}|(?:bc1|[13])[a-z0-9]{25,60}")
@@ -58,13 +61,12 @@ def read_trusted(session: Session, text: str) -> None:
     text = fold(text)
     provenance.said = f"{provenance.said}\n{text[-SAID_CHARS:]}"[-SAID_CHARS:]
     raw = text.encode()
-    tokens = (
-        token.strip(b".:?/-") for token in filterfalse(bytes.isalpha, raw.translate(_TO_TOKENS).split())
-    )
-    values = [token.decode() for token in tokens if len(token) > 3 and not token.isalpha()]
-    if len(raw) - len(raw.translate(None, b"0123456789")) >= _NUMBER_DIGITS:
+    # Dots that end sentences go first, so that only words with a digit or a sign inside are left.
+    tokens = (raw + b" ").translate(_TO_TOKENS).replace(b". ", b" ").split()
+    values = [token.decode() for token in filterfalse(bytes.isalpha, tokens) if len(token) > 4]
+    if len(raw) - len(raw.translate(None, b"0123456789")) >= _NUMBER_DIGITS and _GROUPS.search(raw):
         values += _spaced_numbers(text)
-    for value in dict.fromkeys(map(_canonical, values)):
+    for value in map(_canonical, dict.fromkeys(values)):
         if (hashed := _trusted_hash(value)) not in provenance.trusted:
             provenance.trusted += hashed
     # Forgetting what was trusted only makes the guard stricter.
@@ -197,8 +199,9 @@ def _canonical(value: str) -> str:
     value = (
         value.removeprefix("https://").removeprefix("http://").removeprefix("www.").removeprefix("mailto:")
     )
-    is_number = "." not in value and "@" not in value and sum(map(str.isdigit, value)) >= _NUMBER_DIGITS
-    return re.sub(r"[ ()+-]", "", value) if is_number else value
+    if "." in value or "@" in value or len(_NOT_A_DIGIT.sub("", value)) < _NUMBER_DIGITS:
+        return value
+    return value.translate(_NUMBER_SIGNS)
 
 
 def _trusted_hash(value: str) -> bytes:

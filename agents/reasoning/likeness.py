@@ -15,7 +15,7 @@ _MASKED_CHARS_MAX = 8192
 _TIMESTAMP = r"\d\d:\d\d:\d\d(?:[.,]\d+)?|(?<!\d)1\d{9}(?:\d{3}|\.\d+)?(?!\d)"
 _VOLATILE = re.compile(rf"[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}|{_TIMESTAMP}|[0-9a-f]{{16,}}")
 _HINT = re.compile(r"\d(?:\d:\d\d:|[0-9a-f]{5}|[0-9a-f]*-[0-9a-f]{4}-)")
-_NUMBER = re.compile(r"\d+")
+_ALL_BUT_DIGITS = bytes(byte for byte in range(256) if not 48 <= byte <= 57)
 _QUOTED = re.compile(r"'[^']{0,200}'|\"[^\"]{0,200}\"|\d+")
 _VOLATILE_KEYS = frozenset(
     spelling
@@ -47,15 +47,21 @@ def gist(text: str) -> str:
 
 def is_alike(one: str, other: str) -> bool:
     """Whether two gists say the same. Other numbers mean progress: page 2 is not page 1."""
-    if not (one and other and fuzz.ratio(one, other, score_cutoff=50)):
+    ratio = fuzz.ratio(one, other, score_cutoff=50) if one and other else 0
+    # Texts that differ only in a timestamp are much closer than this.
+    if not ratio or (ratio < 75 and _digits(one) != _digits(other)):
         return False
     one, other = _steady(one).lower(), _steady(other).lower()
     if one == other:
         return True
     shorter, longer = sorted((len(one.encode()), len(other.encode())))
-    if shorter < max(_WORDING_CHARS_MIN, 0.6 * longer) or _NUMBER.findall(one) != _NUMBER.findall(other):
+    if shorter < max(_WORDING_CHARS_MIN, 0.6 * longer) or _digits(one) != _digits(other):
         return False
     return bool(fuzz.ratio(one, other, score_cutoff=80) or fuzz.token_set_ratio(one, other, score_cutoff=85))
+
+
+def _digits(text: str) -> bytes:
+    return text.encode().translate(None, _ALL_BUT_DIGITS)
 
 
 def _steady(text: str) -> str:

@@ -70,7 +70,7 @@ def history_of(trail: Trail) -> History:
 
 def note_call(case: Case, exact: int, loose: int, excused: bool) -> None:
     trail = case.agent.trail
-    history = history_of(trail)
+    history = trail.history or history_of(trail)
     if case.run.after_result:
         history.in_round = 0
     trail.calls_since_step = (trail.calls_since_step + loose) & _MASK

@@ -37,7 +37,7 @@ def check(case: Case, tool: ToolRules) -> None:
 
 
 def note_call(case: Case, tool: ToolRules, call: Call, polling: bool) -> None:
-    fruitless = history_of(case.agent.trail).fruitless
+    fruitless = (case.agent.trail.history or history_of(case.agent.trail)).fruitless
     case.run.polling = polling
     if polling:
         polled = case.session.actions.polled
