@@ -8,6 +8,7 @@ import msgspec
 
 from guardstream.schemas.audit import AUDIT_FORMAT, AuditHead, AuditRecord, AuditReport, Kind, Link
 from guardstream.schemas.events import Action, Event, Input, Result
+from guardstream.schemas.topics import AUDIT_DAYS, DAY_MS
 from guardstream.schemas.verdicts import Verdict
 
 FAULTS_MAX = 100
@@ -90,6 +91,7 @@ class Verifier:
         self._faults: list[str] = []
         self._records = self._repeats = 0
         self._kept = {link.partition: link for link in kept.links} if kept else {}
+        self._kept_first = kept.first if kept else []
         if kept is not None and not hmac.compare_digest(
             kept.signature.encode(), self._signature(kept).encode()
         ):
@@ -105,7 +107,7 @@ class Verifier:
             )
             return
         record = decode_record(raw)
-        link = Link(partition, record.seq, record.mac)
+        link = Link(partition, record.seq, record.mac, record.time)
         if record.partition != partition:
             self._fault(f"Partition {partition} holds record {record.seq} of partition {record.partition}.")
         elif last is None or record.seq > last.seq:
@@ -122,6 +124,8 @@ class Verifier:
             self._records += 1
         elif record.seq == last.seq and record.mac != last.mac:
             self._fault(f"Partition {partition}: record {record.seq} was written twice, differently.")
+        elif record.seq < self._first[partition].seq:
+            self._fault(f"Partition {partition}: record {record.seq} is out of order.")
         else:
             self._repeats += 1
         kept = self._kept.get(partition)
@@ -135,13 +139,21 @@ class Verifier:
                 self._fault(
                     f"Partition {partition} ends at record {reached}, and the signed head has {kept.seq}."
                 )
-        head = AuditHead(now_ms, [self._last[partition] for partition in sorted(self._last)])
+        for oldest in self._kept_first:
+            now_first = self._first.get(oldest.partition, oldest)
+            if now_first.seq > oldest.seq and now_ms - oldest.time < AUDIT_DAYS * DAY_MS:
+                self._fault(f"Partition {oldest.partition} has lost its oldest records before their time.")
+        first, last = (
+            [links[partition] for partition in sorted(links)] for links in (self._first, self._last)
+        )
+        head = AuditHead(now_ms, first, last)
         head.signature = "" if self._faults else self._signature(head)
-        first = [self._first[partition] for partition in sorted(self._first)]
-        return AuditReport(self._records, self._repeats, first, head, self._faults)
+        return AuditReport(self._records, self._repeats, head, self._faults)
 
     def _signature(self, head: AuditHead) -> str:
-        return hmac.digest(self._key, b"audit head " + _encode((head.time, head.links)), "sha256").hex()
+        return hmac.digest(
+            self._key, b"audit head " + _encode((head.time, head.first, head.links)), "sha256"
+        ).hex()
 
     def _fault(self, message: str) -> None:
         if len(self._faults) < FAULTS_MAX:

@@ -11,7 +11,7 @@ from typing import get_args
 from guardstream.agents import breakers, desk, shadow, storage, waiting
 from guardstream.agents.outbox import RECEIPT_KEY
 from guardstream.agents.policies import Policies
-from guardstream.agents.rules import Rules, Toolkit
+from guardstream.agents.rules import Toolkit
 from guardstream.agents.sequencer import Sequencer
 from guardstream.agents.state import NEVER, Session, dump_session, load_session
 from guardstream.agents.storage import APPEAL, CANDIDATE, COUNT, HEAD, SETTINGS, Row
@@ -43,7 +43,7 @@ _COUNTS_SWEPT_EVERY_MS = 3600 * 1000
 
 class Engine:
     def __init__(self, partition: int, toolkit: Toolkit, rows: dict[bytes, bytes] | None = None) -> None:
-        self.judge = Sequencer(partition, Rules(Policy(), toolkit))
+        self.judge = Sequencer(partition, toolkit.rules(Policy()))
         self.out = self.judge.out
         self.policies = Policies(self.judge, toolkit)
         self.position = 0

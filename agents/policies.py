@@ -24,12 +24,12 @@ class Policies:
     def adopt(self, change: PolicyChange) -> None:
         self.kept.append(change)
         try:
-            rules = Rules(msgspec.convert(change.document, Policy), self._toolkit, change.version)
+            rules = self._toolkit.rules(msgspec.convert(change.document, Policy), change.version)
         except ValueError as error:
             self._judge.out.faults.append(error)
             message = f"Policy {change.version} cannot be loaded by this worker, so nothing is allowed."
             self.broken = Reason("event.policy", "critical", message)
-            rules = Rules(Policy(), self._toolkit, change.version)
+            rules = self._toolkit.rules(Policy(), change.version)
         else:
             self.broken = None
         self._judge.rules = self._judge.versions[change.version] = rules

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from guardstream.agents.actions.registry import Registry
@@ -19,6 +19,7 @@ from guardstream.schemas.guards import Guard
 from guardstream.schemas.policy import CustomGuard, Policy, policy_version
 from guardstream.schemas.redaction import NameModel
 
+_COMPILED_KEPT = 8
 # Switches never run in shadow, and nor do the rules that keep events and approvals sound.
 _NEVER_IN_SHADOW = ("kill.", "event.", "approval.token")
 
@@ -30,6 +31,18 @@ class Toolkit:
     key: bytes
     load_guard: Callable[[CustomGuard], Guard]
     load_names: Callable[[NameModel], NameFinder]
+    _compiled: dict[str, "Rules"] = field(default_factory=dict)
+
+    def rules(self, policy: Policy, version: str | None = None) -> "Rules":
+        """Rules hold no session's state, so all partitions of a process share them and their warm automata."""
+        version = version or policy_version(policy)
+        known = self._compiled.pop(version, None)
+        rules = self._compiled[version] = (
+            known if known and known.policy == policy else Rules(policy, self, version)
+        )
+        if len(self._compiled) > _COMPILED_KEPT:
+            del self._compiled[next(iter(self._compiled))]
+        return rules
 
 
 class Rules:

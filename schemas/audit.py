@@ -72,12 +72,15 @@ class Link(Struct):
     partition: int
     seq: int
     mac: str
+    time: int
 
 
 class AuditHead(Struct):
-    """Where every chain stood. Kept elsewhere, it shows whether a tail has since been cut off."""
+    """Where every chain began and ended. Kept elsewhere, it shows whether either end has since been cut off."""
 
     time: int
+    first: list[Link]
+    """A chain that starts after 1 has lost its oldest records, to retention or otherwise."""
     links: list[Link]
     signature: str = ""
 
@@ -86,7 +89,5 @@ class AuditReport(Struct):
     records: int
     repeats: int
     """Records that were sent again after a crash, and are identical."""
-    first: list[Link]
-    """A chain that starts after 1 has lost its oldest records, to retention or otherwise."""
     head: AuditHead
     faults: list[str]

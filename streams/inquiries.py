@@ -77,7 +77,9 @@ async def timeline(runner: Runner, tenant: str, session: str, since_ms: int = 0)
         record.tool = record.tool or (tools.get(record.follows) if record.follows else None)
         moments.append(Moment(record, reasons.get(record.id or "", ()) if record.kind == "decision" else ()))
     for index, moment in enumerate(moments):
-        for rule in moment.record.rules or () if moment.record.kind == "decision" else ():
+        record = moment.record
+        is_voided = record.hold is not None and record.decision == "deny"  # it only repeats another's rule
+        for rule in record.rules or () if record.kind == "decision" and not is_voided else ():
             if rule.startswith(("loop.", "taint.")):
                 _mark_causes(moments, index, rule)
     return moments

@@ -10,7 +10,6 @@ import msgspec
 import yaml
 from msgspec import inspect
 
-from guardstream.agents.rules import Rules
 from guardstream.schemas.errors import PolicyError
 from guardstream.schemas.policy import Policy
 from guardstream.streams.toolkit import toolkit
@@ -60,7 +59,7 @@ class _Reader:
             self.fail(1, f"it is nested more than {DEPTH_MAX} deep.")
         policy = msgspec.convert(document or {}, Policy, strict=False)
         try:
-            Rules(policy, toolkit(b""))
+            toolkit(b"").rules(policy)
         except ValueError as error:
             named = [path for path in self.lines if path in str(error)]
             self.fail(self.lines[max(named, key=len)] if named else 1, f"{str(error).rstrip('.')}.")

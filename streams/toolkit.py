@@ -1,5 +1,6 @@
 """Loads what a policy names: custom guards and models."""
 
+import functools
 import pkgutil
 from importlib.metadata import entry_points
 
@@ -13,13 +14,14 @@ from guardstream.schemas.redaction import NameModel
 ENTRY_POINTS = "guardstream.guards"
 
 
+@functools.lru_cache(4)
 def toolkit(key: bytes) -> Toolkit:
     return Toolkit(key, _load_guard, _load_names)
 
 
 def compile_policy(policy: Policy, key: bytes = b"") -> Rules:
     try:
-        return Rules(policy, toolkit(key))
+        return toolkit(key).rules(policy)
     except ValueError as error:
         raise PolicyError(f"{str(error).rstrip('.')}. The policy was not loaded.") from None
 

@@ -32,7 +32,7 @@ _INTERNAL_ENDINGS = (
     ".svc",
     ".corp",
 )
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+_SCHEME = re.compile(r"https?:|[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 _FETCHABLE = re.compile(r"\s*(?:https?|wss?|ftps?|file|gopher|dict|ldaps?|jar):[/\\]\S*\s*", re.IGNORECASE)
 # Services such as nip.io answer with the address that is written in the name.
 _ADDRESS_IN_NAME = re.compile(r"(?:^|[.-])(\d{1,3})[.-](\d{1,3})[.-](\d{1,3})[.-](\d{1,3})(?=\.)")

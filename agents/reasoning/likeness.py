@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from rapidfuzz import fuzz
+from rapidfuzz.utils import default_process
 from xxhash import xxh32_intdigest
 
 from guardstream.agents.fingerprint import canonical
@@ -57,7 +58,7 @@ def is_alike(one: str, other: str) -> bool:
     shorter, longer = sorted((len(one.encode()), len(other.encode())))
     if shorter < max(_WORDING_CHARS_MIN, 0.6 * longer) or _digits(one) != _digits(other):
         return False
-    return bool(fuzz.ratio(one, other, score_cutoff=80) or fuzz.token_set_ratio(one, other, score_cutoff=85))
+    return ratio >= 80 or bool(fuzz.token_set_ratio(one, other, processor=default_process, score_cutoff=80))
 
 
 def _digits(text: str) -> bytes:

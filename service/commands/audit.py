@@ -42,13 +42,16 @@ async def verify(
     else:
         for fault in report.faults:
             say(("fault", "bold red"), f" {fault}")
-        for link in (link for link in report.first if link.seq > 1):
+        for link in (link for link in report.head.first if link.seq > 1):
             say(
                 f"Partition {link.partition} starts at record {link.seq:,}: older ones are gone, as by retention."
             )
         state = ("The audit is broken", "bold red") if report.faults else ("The audit is whole", "bold green")
         tail = "" if head else " A cut tail shows only against --head."
-        say(state, f": {counted(report.records, 'record')} in {counted(len(report.first), 'chain')}.{tail}")
+        say(
+            state,
+            f": {counted(report.records, 'record')} in {counted(len(report.head.first), 'chain')}.{tail}",
+        )
     if report.faults:
         raise Exit(1)
     if save_head is not None:

@@ -173,7 +173,7 @@ class Partition:
             self._told_of_delay = now
             # Only with a backlog: a delay with none is a difference between clocks.
             if (self._shared.fetcher.highwater(self._tp) or 0) > engine.position + 1:
-                self.tick(resumed=True, since=engine.clock)
+                self.tick(resumed=True, since=engine.clock or None)
 
     async def _restore(self) -> None:
         shared = self._shared
@@ -186,7 +186,7 @@ class Partition:
                     shared.forwarder.expect(tp, committed)
         self.engine, self._saved = engine, {}
         self.restored.set()
-        self.tick(resumed=True, since=engine.clock)
+        self.tick(resumed=True, since=engine.clock or None)
         shared.effects.perform(engine)
         log.info(
             "Partition %d: %d sessions, from offset %d.", self.number, len(engine.sessions), engine.position

@@ -35,11 +35,12 @@ def _java():
 
 
 class Kafka:
-    """Node 1 is also the controller. Each node has a plain listener, and one with TLS and SASL."""
+    """Each node is a broker and a controller. It has a plain listener, and one with TLS and SASL."""
 
     def __init__(self, folder, nodes=1):
         self.folder = Path(folder)
-        controller, *ports = free_ports(1 + 2 * nodes)
+        ports = free_ports(3 * nodes)
+        self._controllers = ports[2 * nodes :]
         self._ports = ports[:nodes]
         self.address = ",".join(f"127.0.0.1:{port}" for port in self._ports)
         self.secure_address = f"127.0.0.1:{ports[nodes]}"
@@ -49,7 +50,7 @@ class Kafka:
         authority.cert_pem.write_to_path(self.ca_file)
         self._write_keystore(authority.issue_cert("127.0.0.1"))
         for node in range(1, nodes + 1):
-            self._configure(node, controller, ports[node - 1], ports[nodes + node - 1])
+            self._configure(node, ports[node - 1], ports[nodes + node - 1])
 
     def __enter__(self):
         try:
@@ -62,8 +63,8 @@ class Kafka:
     def __exit__(self, *_):
         self.kill()
 
-    def start(self):
-        for node in range(1, len(self._ports) + 1):
+    def start(self, only=None):
+        for node in [only] if only else range(1, len(self._ports) + 1):
             with open(self.folder / f"{node}.log", "ab") as log:
                 command = [*_java(), "kafka.Kafka", self.folder / f"{node}.properties"]
                 self._processes[node] = subprocess.Popen(command, stdout=log, stderr=log)
@@ -74,8 +75,8 @@ class Kafka:
                     raise RuntimeError((self.folder / f"{node}.log").read_text()[-4000:])
                 time.sleep(0.1)
 
-    def kill(self):
-        for process in self._processes.values():
+    def kill(self, only=None):
+        for process in [self._processes[only]] if only else self._processes.values():
             process.kill()
             process.wait()
 
@@ -88,16 +89,18 @@ class Kafka:
         )
         (self.folder / "keystore.pem").write_bytes(pkcs8 + certificate.cert_chain_pems[0].bytes())
 
-    def _configure(self, node, controller, plain, secure):
+    def _configure(self, node, plain, secure):
         listeners = f"PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure}"
         login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
         settings = {
             "node.id": node,
-            "process.roles": "broker,controller" if node == 1 else "broker",
-            "listeners": listeners + (f",CONTROLLER://127.0.0.1:{controller}" if node == 1 else ""),
+            "process.roles": "broker,controller",
+            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{self._controllers[node - 1]}",
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.quorum.voters": ",".join(
+                f"{n}@127.0.0.1:{p}" for n, p in enumerate(self._controllers, 1)
+            ),
             "log.dirs": self.folder / f"data-{node}",
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
@@ -105,10 +108,10 @@ class Kafka:
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
             "offsets.topic.num.partitions": 2,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": len(self._ports),
             "transaction.state.log.num.partitions": 2,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.replication.factor": len(self._ports),
+            "transaction.state.log.min.isr": max(1, len(self._ports) - 1),
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.folder / "keystore.pem",
             "sasl.enabled.mechanisms": "PLAIN",

@@ -25,7 +25,8 @@ TOPIC_OF = {
 
 
 class Cluster:
-    def __init__(self, kafka, folder, policy=None, partitions=4):
+    def __init__(self, kafka, folder, policy=None, partitions=4, quiet=False):
+        self.quiet = quiet
         self.folder, self.partitions = Path(folder), partitions
         self.prefix = f"test-{secrets.token_hex(4)}"
         self.broker = Broker.from_environment(kafka.address, self.prefix, {})
@@ -40,7 +41,8 @@ class Cluster:
     def __exit__(self, *_):
         for worker in self.workers:
             worker.end()
-            print(f"--- worker {worker.pid}\n{worker.output}")
+            if not self.quiet:
+                print(f"--- worker {worker.pid}\n{worker.output}")
 
     def start_worker(self, *flags, program=(GUARDSTREAM,), **variables):
         settings = ["--policy", self.policy, "--partitions", self.partitions, "--session-timeout", 3]

@@ -20,10 +20,12 @@ async def request(method, url, token=TOKEN, headers=(), **options):
 
 
 async def call(method, url, body=None, **options):
-    """Returns the status and the JSON."""
+    """Returns the status, and the JSON or the text."""
     data = body if body is None or isinstance(body, bytes) else json.dumps(body)
     async with request(method, url, data=data, **options) as response:
-        return response.status, await response.json()
+        return response.status, await (
+            response.json() if "json" in response.content_type else response.text()
+        )
 
 
 async def read_events(response, until):

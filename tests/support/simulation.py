@@ -1,0 +1,249 @@
+"""A seeded simulation of two workers on one partition. It runs the real `Partition`, `Sink` and `Engine`
+against a broker in memory, through crashes, zombies, lost acknowledgements, policy changes and clock jumps.
+
+    python -m tests.support.simulation --seeds 10000
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import logging
+import random
+from collections import defaultdict
+from types import SimpleNamespace
+from unittest import mock
+
+from aiokafka.errors import KafkaConnectionError, ProducerFenced
+
+from guardstream.client.testing import KEY, START_MS, as_policy
+from guardstream.schemas.journal import Tick
+from guardstream.schemas.topics import Topics
+from guardstream.streams.kafka import journal, partition, sink
+from guardstream.streams.runner import policy_change
+
+from .witness import POLICY, Crowd, check
+
+TOPICS = Topics()
+JOURNAL = TOPICS["journal"]
+
+
+class World:
+    """The broker. It does what Kafka promises, and everything else that Kafka may do."""
+
+    def __init__(self, seed):
+        self.dice, self.now = random.Random(seed), START_MS
+        self.logs, self.rows, self.epoch = defaultdict(list), {}, 0
+
+    async def lag(self):
+        for _ in range(self.dice.choice([0, 0, 1, 2, 8])):
+            await asyncio.sleep(0)
+
+    def append(self, topic, records):
+        log = self.logs[topic]
+        log += [SimpleNamespace(offset=len(log) + n, timestamp=self.now, **r) for n, r in enumerate(records)]
+        return len(log) - len(records)
+
+    def write_journal(self, record, stamp=None):
+        batch = Batch()
+        journal.fill(batch.append, self.now, [(b"", record, stamp, None)])
+        self.append(JOURNAL, batch.records)
+
+    async def producer(self):
+        return Producer(self)
+
+    def changelog(self, broker, number):
+        return Changelog(self)
+
+    @contextlib.asynccontextmanager
+    async def reader(self, **_):
+        yield self
+
+    async def committed(self, tp):
+        return None
+
+    async def beginning_offsets(self, tps):
+        return dict.fromkeys(tps, 0)
+
+    async def end_offsets(self, tps):
+        return dict.fromkeys(tps, len(self.logs[JOURNAL]))
+
+
+class Batch:
+    def __init__(self):
+        self.records = []
+
+    def append(self, timestamp, key, value, headers=()):
+        if len(self.records) == 7:
+            return None
+        self.records.append({"key": key, "value": value, "headers": headers})
+        return True
+
+    def record_count(self):
+        return len(self.records)
+
+
+class Producer:
+    create_batch = Batch
+
+    def __init__(self, world):
+        self.world, self.client = world, self
+
+    async def send_batch(self, batch, topic, partition):
+        await self.world.lag()
+        future, roll = asyncio.get_running_loop().create_future(), self.world.dice.random()
+        offset = self.world.append(topic, batch.records) if roll > 0.02 else None
+        if roll > 0.04:
+            future.set_result(SimpleNamespace(offset=offset, timestamp=self.world.now))
+        else:  # the batch was lost, or only its acknowledgement
+            future.set_exception(KafkaConnectionError())
+        await self.world.lag()
+        return future
+
+    async def stop(self):
+        pass
+
+    close = stop
+
+
+class Changelog:
+    def __init__(self, world):
+        self.world = world
+
+    async def take_over(self):
+        self.epoch = self.world.epoch = self.world.epoch + 1
+        await self.world.lag()
+        return dict(self.world.dice.sample(sorted(self.world.rows.items()), len(self.world.rows)))
+
+    async def commit(self, rows, offsets):
+        await self.world.lag()
+        if self.epoch != self.world.epoch:
+            raise ProducerFenced
+        roll = self.world.dice.random()
+        if roll > 0.03:
+            self.world.rows = {k: v for k, v in {**self.world.rows, **dict(rows)}.items() if v is not None}
+        if roll < 0.06:
+            raise KafkaConnectionError
+
+    async def close(self):
+        pass
+
+
+class Worker:
+    def __init__(self, world):
+        self.world, self.position, self.tasks = world, 0, []
+        broker = SimpleNamespace(topics=TOPICS, producer=world.producer, reader=world.reader)
+        forwarder = SimpleNamespace(lanes=[SimpleNamespace(released={})])
+        sinks = (
+            sink.Sink(broker, journal.fill, lambda _, *written: self.partition.judge_written(*written)),
+            sink.Sink(broker, sink.fill_json),
+        )
+        effects = SimpleNamespace(perform=lambda engine: None)
+        self.partition = partition.Partition(
+            0, partition.Shared(broker, KEY, self, forwarder, world, *sinks, effects, False)
+        )
+        self.sinks = sinks
+        for job in (*(one.run() for one in sinks), self.partition.run(), self.fetch()):
+            self.start(job)
+
+    def start(self, job):
+        self.tasks.append(asyncio.create_task(job))
+
+    def seek(self, tp, offset):
+        self.position = offset
+
+    def highwater(self, tp):
+        return None
+
+    async def fetch(self):
+        while True:
+            records = self.world.logs[JOURNAL][self.position : self.position + self.world.dice.randint(1, 30)]
+            self.position += len(records)
+            await asyncio.sleep(0)
+            if records:
+                await self.partition.judge_fetched(records)
+
+    @property
+    def is_idle(self):
+        engine = self.partition.engine
+        return (
+            engine
+            and engine.position == len(self.world.logs[JOURNAL])
+            and not any(one.backlog for one in self.sinks)
+        )
+
+    async def kill(self):
+        for task in self.tasks:
+            task.cancel()
+        for outcome in await asyncio.gather(*self.tasks, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+
+
+async def _pause(seconds):
+    """Stands in for the sleeps of a partition and a sink, so that time passes only by the dice."""
+    for _ in range(int(seconds * 25)):
+        await asyncio.sleep(0)
+
+
+async def _run(world, steps):
+    dice, crowd, workers, sent = world.dice, Crowd(world.dice), [Worker(world)], []
+    world.write_journal(policy_change(as_policy(POLICY)))
+
+    def outs(name):
+        return [json.loads(record.value) for record in world.logs[TOPICS[name]]]
+
+    for _ in range(steps):
+        roll = dice.random()
+        if roll < 0.02:
+            await workers.pop(dice.randrange(len(workers))).kill()
+            workers.append(Worker(world))
+        elif roll < 0.04:  # a rebalance that the old owner has not heard of
+            workers.append(Worker(world))
+            if len(workers) > 2:
+                await workers.pop(0).kill()
+        elif roll < 0.06 and sent:  # a forwarder starts again from an earlier offset
+            for record, stamp in sent[-dice.randint(1, 10) :]:
+                world.write_journal(record, stamp)
+        elif roll < 0.07:
+            world.now += dice.choice([-3000, 6000, 200_000, 1_000_000])
+        else:
+            world.now += dice.choice([0, 1, 30])
+            for record in crowd.act(outs("verdicts")[crowd.heard :] if roll < 0.4 else []):
+                sent.append((record, (1, len(sent), START_MS)))
+                world.write_journal(*sent[-1])
+        await world.lag()
+    while len(workers) > 1:
+        await workers.pop(0).kill()
+    for _ in range(3):  # each wait that ends may start another
+        world.now += 2_000_000
+        world.write_journal(Tick())
+        while not workers[0].is_idle:
+            await asyncio.sleep(0)
+    await workers[0].kill()
+    audit = [(0, record.value) for record in world.logs[TOPICS["audit"]]]
+    return check(crowd, outs("verdicts") + outs("chunks") + outs("kills"), audit, KEY)
+
+
+def simulate(seed, steps=250):
+    """Returns counts of what happened, or raises with the seed."""
+    world = World(seed)
+    paused = SimpleNamespace(**{**vars(asyncio), "sleep": _pause})
+    with (
+        mock.patch.multiple(partition, Changelog=world.changelog, asyncio=paused, random=world.dice),
+        mock.patch.object(sink, "asyncio", paused),
+    ):
+        try:
+            return asyncio.run(_run(world, steps))
+        except Exception as error:
+            raise AssertionError(f"seed {seed}: {type(error).__name__}: {error}") from error
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10_000)
+    parser.add_argument("--first", type=int, default=0)
+    options = parser.parse_args()
+    logging.disable()
+    results = [simulate(seed) for seed in range(options.first, options.first + options.seeds)]
+    print(f"{len(results)} seeds passed:", dict(sum(results[1:], results[0])))

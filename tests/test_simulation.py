@@ -1,0 +1,80 @@
+"""A quick run of the simulation, and proof that its checker can fail."""
+
+from collections import Counter
+
+import pytest
+
+from guardstream.agents import engine, storage
+from guardstream.agents.actions import holds
+from guardstream.agents.content import Answer
+from guardstream.streams.kafka.sink import Sink
+
+from support import simulation
+from support.simulation import simulate
+
+
+def test_seeds():
+    seen = sum(map(simulate, range(40)), Counter())
+    assert min(seen[what] for what in ("repeats", "tokens", "kills")) > 40
+
+
+def checkpoints_ahead_of_verdicts(patch):
+    async def no_wait(self):
+        pass
+
+    patch.setattr(Sink, "flush", no_wait)
+
+
+def no_fencing(patch):
+    real = simulation.Changelog.commit
+
+    async def commit(self, rows, offsets):
+        self.epoch = self.world.epoch
+        await real(self, rows, offsets)
+
+    patch.setattr(simulation.Changelog, "commit", commit)
+
+
+def forgets(what):
+    def break_it(patch):
+        real = engine.Engine._restore
+
+        def restore(self, rows):
+            real(self, rows)
+            what(self)
+
+        patch.setattr(engine.Engine, "_restore", restore)
+
+    return break_it
+
+
+def drop_held_text(restored):
+    for session in restored.sessions.values():
+        for stream in session.streams.values():
+            stream.answer = Answer()
+
+
+def tokens_are_not_spent(patch):
+    patch.setattr(holds, "spend", lambda case, event: None)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        checkpoints_ahead_of_verdicts,
+        no_fencing,
+        tokens_are_not_spent,
+        forgets(lambda restored: restored._head.marks.clear()),
+        forgets(lambda restored: restored.judge.switches.by_key.clear()),
+        forgets(lambda restored: setattr(restored.out.audit, "mac", storage.Head().audit[1])),
+        forgets(drop_held_text),
+    ],
+    ids=["no flush", "no fencing", "tokens", "copies", "switches", "audit head", "held text"],
+)
+def test_a_broken_engine_is_caught(monkeypatch, fault):
+    fault(monkeypatch)
+    with pytest.raises(AssertionError, match=r"seed \d+: AssertionError"):
+        for seed in range(300):
+            simulate(seed)
+    monkeypatch.undo()
+    assert simulate(seed), "the same seed passes once the engine is whole"
