@@ -3,7 +3,7 @@
 import msgspec
 
 from guardstream.agents import chunks, guards, notices, recent, runs
-from guardstream.agents.actions import holds, repeats
+from guardstream.agents.actions import grants, holds, repeats
 from guardstream.agents.case import Case, tighten
 from guardstream.agents.fingerprint import digest, fingerprint
 from guardstream.agents.outbox import Outbox
@@ -57,11 +57,13 @@ class Judge:
         guards.finish(event, rules, verdict)
         if type(event) is Output:
             self._show_whole(session, event, verdict)
-        note = None
-        if verdict.reasons or verdict.retry or verdict.hold or run.stop:
+        note = terms = None
+        if rules.has_audiences and type(event) is Action and verdict.passes:
+            terms = self._grant(session, event, verdict)
+        if verdict.reasons or verdict.retry or verdict.hold or run.stop or terms:
             note = Note(
-                verdict.decision, verdict.reasons, run.stop, verdict.hold, verdict.approval, verdict.retry
-            )
+                verdict.decision, verdict.reasons, run.stop, verdict.hold, verdict.approval, verdict.retry, terms
+            )  # fmt: skip
         recent.record(session.recent, hashed, content, run.number, note)
         self._emit(session, event, verdict, content)
         if rules.measures:
@@ -146,6 +148,22 @@ class Judge:
             return
         if type(event) is Result and _was_never_allowed(session, event):
             tighten(verdict, "deny", BYPASS)
+
+    def _grant(
+        self, session: Session, action: Action, verdict: Verdict, terms: grants.Terms | None = None
+    ) -> grants.Terms | None:
+        """A repeat gives the first verdict's `terms`, and so gets the same grant."""
+        tool, granter = self.rules.tools.find(action.tool), self.rules.granter
+        if tool is None or tool.spec.audience is None:
+            return None
+        terms = terms or granter.terms(tool.spec.audience, session.now)
+        try:
+            verdict.grant = granter.sign(terms, action, verdict)
+        except Exception as error:
+            tighten(verdict, "deny", self.out.fault(error))
+            verdict.args = verdict.effect = None
+            return None
+        return terms
 
     def _barred(self, session: Session, run: Run, event: Event) -> Ruling | None:
         """Whether a switch, an earlier stop or a denied turn keeps this event from the guards."""
@@ -248,6 +266,8 @@ class Judge:
             if type(event) is Action and any(reason.rule == "tool.duplicate" for reason in verdict.reasons):
                 verdict.outcome = repeats.outcome_of(session, repeats.key_of(event))
         guards.finish(event, self.rules, verdict)
+        if note.grant is not None and type(event) is Action and verdict.passes:
+            self._grant(session, event, verdict, note.grant)
         self._emit(session, event, verdict, content)
 
     def _is_late(self, session: Session, name: str, event: Output) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from guardstream.agents.actions.grants import Granter
 from guardstream.agents.actions.registry import Registry
 from guardstream.agents.actions.tokens import Signer
 from guardstream.agents.actions.urls import UrlRules
@@ -59,6 +60,8 @@ class Rules:
         self.tools = Registry(policy)
         self.urls = UrlRules(policy.urls)
         self.signer = Signer(toolkit.key, policy.approvals.keys)
+        self.granter = Granter(toolkit.key, policy.approvals)
+        self.has_audiences = any(tool.audience for tool in policy.tools.values())
         self.custom = CustomGuards(policy.guards, toolkit.load_guard)
         self.allowances = Allowances(policy.limits)
         self.loops_off = frozenset(f"loop.{name}" for name in policy.loops.disable)

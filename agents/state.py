@@ -207,6 +207,8 @@ class Note(Row):
     hold: str | None = None
     approval: str | None = None
     retry: Retry | None = None
+    grant: tuple[str, str, int, int] | None = None
+    """The terms of its grant, which take a tenth of the grant's room."""
 
 
 class Recent(Row):

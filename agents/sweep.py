@@ -78,5 +78,5 @@ def _names(session: Session, run: Run | None, kill: Kill) -> Collection[str]:
 def _named_by_policy(judge: Sequencer, kill: Kill) -> Iterable[str]:
     tools = judge.rules.policy.tools
     if kill.scope == "credential":
-        return (secret for tool in tools.values() for secret in tool.secrets)
+        return (name for tool in tools.values() for name in (*tool.secrets, tool.audience) if name)
     return tools if kill.scope == "tool" else ()

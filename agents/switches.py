@@ -50,7 +50,8 @@ class Switches:
         secrets, acts = [], False
         if type(event) is Action:
             tool = tools.find(event.tool) or tools.unlisted
-            secrets, acts = [("credential", name) for name in tool.spec.secrets], tool.spec.effect != "read"
+            secrets = [("credential", name) for name in (*tool.spec.secrets, tool.spec.audience) if name]
+            acts = tool.spec.effect != "read"
             names.append(("tool", event.tool))
             if ("host", None) in self._by_name:
                 names += [("host", host) for host in hosts_of(event, tool)]

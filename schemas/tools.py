@@ -65,6 +65,8 @@ class Tool(Section, frozen=True):
     """In place of `paths.roots`."""
     secrets: Words = ()
     """Names of the secrets that it is given when it runs."""
+    audience: Word | None = None
+    """The backend that it calls. An allowed call then comes with a signed grant for that backend."""
 
 
 class Urls(Section, frozen=True):
@@ -91,5 +93,7 @@ class Approvals(Section, frozen=True):
     wait_seconds: Seconds = 900
     """A request that nobody has decided by then is refused."""
     token_seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS_MAX)] = 300
+    grant_seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS_MAX)] = 60
+    """How long a backend accepts the grant of an allowed call."""
     keys: Annotated[tuple[Annotated[Word, Meta(pattern=r"^[\w-]+$")], ...], Meta(min_length=1)] = ("1",)
-    """Ids of the keys that are derived for tokens. The first signs, and all verify."""
+    """Ids of the keys that are derived for tokens and grants. The first signs, and all verify."""

@@ -69,6 +69,8 @@ class Verdict(Struct, tag="verdict", tag_field="type", omit_defaults=True, gc=Fa
     outcome: Outcome | None = None
     shadow: tuple[Reason, ...] = ()
     """What rules in shadow would have objected to."""
+    grant: str | None = None
+    """Where the allowed tool has an `audience`: a JWT that proves this verdict to that backend."""
 
     @property
     def passes(self) -> bool:

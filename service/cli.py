@@ -9,6 +9,8 @@ import typer
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
 from guardstream.service.commands import admin, options, redact, replay, serve, switches, tail
+from guardstream.service.commands.proxy import proxy
+from guardstream.service.commands.schema import schema
 
 # No pretty tracebacks: they print local variables, which hold guarded text.
 app = typer.Typer(
@@ -50,6 +52,8 @@ app.command()(redact.redact)
 for command in (serve.serve, serve.worker, switches.kill, switches.resume, switches.kills, tail.tail):
     app.command(epilog=options.KAFKA_HELP)(command)
 app.command()(admin.token)
+app.command()(schema)
+app.command(epilog=options.KAFKA_HELP)(proxy)
 policy.command()(admin.check)
 policy.command(epilog=options.KAFKA_HELP)(admin.push)
 app.add_typer(policy, name="policy")

@@ -138,7 +138,7 @@ class Runner(ABC):
 
     def client_view(self, tenant: str) -> ClientView:
         policy = self.rules.policy
-        kept = ("effect", "secrets", "url_args", "path_args", "destination_args")
+        kept = ("effect", "secrets", "audience", "url_args", "path_args", "destination_args")
         tools = {
             name: Tool(**{key: getattr(tool, key) for key in kept}) for name, tool in policy.tools.items()
         }

@@ -56,8 +56,6 @@ def read_policy(path: Path | None) -> "Policy | None":
 
 def connect(url: str | None, broker: str | None, prefix: str, data: Path) -> "Responder | Remote":
     """The gateway at `url`, else Kafka at `broker`, else the gateway on this machine."""
-    from guardstream.streams import keys
-
     if broker and not url:
         from guardstream.streams.kafka.broker import Broker
         from guardstream.streams.kafka.remote import Remote
@@ -65,7 +63,14 @@ def connect(url: str | None, broker: str | None, prefix: str, data: Path) -> "Re
         return Remote(Broker.from_environment(broker, prefix))
     from guardstream.client.responder import Responder
 
+    return Responder(*gateway(url, data))
+
+
+def gateway(url: str | None, data: Path) -> tuple[str, str]:
+    """A gateway's address, and the token for it."""
+    from guardstream.streams import keys
+
     token = keys.find_secret(keys.TOKEN_VARIABLE, data)
     if token is None:
         raise GuardstreamError(f"There is no token. Set {keys.TOKEN_VARIABLE}, or give --data or --broker.")
-    return Responder(url or f"http://127.0.0.1:{DEFAULT_PORT}", token)
+    return url or f"http://127.0.0.1:{DEFAULT_PORT}", token

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
 from guardstream.service import metrics
-from guardstream.service.gateway import approvals, audit, events, policies, status, switches
+from guardstream.service.gateway import approvals, audit, events, grants, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.admission import Admission
 from guardstream.service.gateway.openapi import describe_api
@@ -21,7 +21,9 @@ from guardstream.service.gateway.routing import Call, Operation, Problem, json_r
 from guardstream.streams.runner import Runner
 
 OPERATIONS = [
-    op for module in (events, approvals, switches, policies, audit, status) for op in module.OPERATIONS
+    op
+    for module in (events, approvals, switches, policies, grants, audit, status)
+    for op in module.OPERATIONS
 ]
 
 _NOBODY = Credential("-", "browser", "nobody", 0, "-")

@@ -1,0 +1,49 @@
+"""Connects to the very address that was checked, so that a name cannot change its answer in between."""
+
+import asyncio
+from typing import Any
+
+import httpcore
+
+from guardstream.client.egress.rules import Resolver, checked_addresses
+from guardstream.client.watch import Watch
+
+_NO_ANSWER = httpcore.ConnectError, httpcore.ConnectTimeout
+
+
+class CheckedDialer(httpcore.NetworkBackend):
+    def __init__(self, watch: Watch, resolver: Resolver, dialer: httpcore.NetworkBackend | None) -> None:
+        self._watch, self._resolver, self._dialer = watch, resolver, dialer or httpcore.SyncBackend()
+
+    def connect_tcp(
+        self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
+    ) -> httpcore.NetworkStream:
+        *others, last = addresses = checked_addresses(self._watch, self._resolver, host)
+        share = timeout and timeout / len(addresses)
+        for address in others:
+            try:
+                return self._dialer.connect_tcp(address, port, share)
+            except _NO_ANSWER:
+                continue
+        return self._dialer.connect_tcp(last, port, share)
+
+
+class AsyncCheckedDialer(httpcore.AsyncNetworkBackend):
+    def __init__(self, watch: Watch, resolver: Resolver, dialer: httpcore.AsyncNetworkBackend | None) -> None:
+        self._watch, self._resolver, self._dialer = watch, resolver, dialer or httpcore.AnyIOBackend()
+
+    async def connect_tcp(
+        self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
+    ) -> httpcore.AsyncNetworkStream:
+        try:
+            async with asyncio.timeout(timeout):
+                addresses = await asyncio.to_thread(checked_addresses, self._watch, self._resolver, host)
+        except TimeoutError:
+            raise httpcore.ConnectTimeout("The host was not resolved in time.") from None
+        share = timeout and timeout / len(addresses)
+        for address in addresses[:-1]:
+            try:
+                return await self._dialer.connect_tcp(address, port, share)
+            except _NO_ANSWER:
+                continue
+        return await self._dialer.connect_tcp(addresses[-1], port, share)

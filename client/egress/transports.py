@@ -1,0 +1,173 @@
+"""Transports for httpx. Its client follows redirects through the transport, so each hop is checked."""
+
+import contextlib
+import ssl
+import weakref
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+import httpcore
+import httpx
+
+from guardstream.client.egress.dialers import AsyncCheckedDialer, CheckedDialer
+from guardstream.client.egress.rules import (
+    BYTES_MAX,
+    REDIRECTS_MAX,
+    Destination,
+    Meter,
+    Resolver,
+    refusal,
+    system_resolver,
+)
+from guardstream.client.watch import PolicyWatch, Watch
+
+_HOPS = "guardstream.hops"
+_POOL: dict[str, Any] = {"max_connections": 512, "max_keepalive_connections": 20, "keepalive_expiry": 5}
+FAILURES = (
+    httpcore.NetworkError,
+    httpcore.TimeoutException,
+    httpcore.ProtocolError,
+    httpcore.UnsupportedProtocol,
+)
+
+
+@contextlib.contextmanager
+def _httpx_errors() -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise getattr(httpx, type(error).__name__, httpx.TransportError)(str(error)) from error
+
+
+class _Exchange:
+    """The checks on one request and its response."""
+
+    def __init__(self, request: httpx.Request, watch: Watch, max_bytes: int, max_redirects: int) -> None:
+        self._request, self._max_bytes = request, max_bytes
+        self._destination = Destination(watch, request.method, request.url)
+        # httpx hands a request's extensions on to its redirect. The same request sent again is no hop.
+        sender, hops = request.extensions.get(_HOPS, (None, -1))
+        hops += sender is None or sender() is not request
+        if hops > max_redirects:
+            raise refusal("redirects", f"The request was redirected more than {max_redirects} times.")
+        request.extensions[_HOPS] = weakref.ref(request), hops
+
+    def outgoing(self) -> httpcore.Request:
+        request, url, headers = self._request, self._request.url, self._request.headers.copy()
+        # Only what the meter can unpack is asked for, and a shared server is asked for the checked host.
+        headers["accept-encoding"] = "gzip" if "gzip" in headers.get("accept-encoding", "") else "identity"
+        headers["host"] = url.netloc.decode()
+        return httpcore.Request(
+            request.method,
+            httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path),
+            headers=headers.raw,
+            content=request.stream,
+            extensions={
+                name: request.extensions[name] for name in {"timeout", "trace"} & {*request.extensions}
+            },
+        )
+
+    def meter(self, response: httpcore.Response) -> Meter:
+        self._destination.check()
+        headers = httpx.Headers(response.headers)
+        encoding = headers.get("content-encoding", "").strip().lower() or "identity"
+        meter = Meter(self._destination, self._max_bytes, encoding == "gzip")
+        if self._request.method != "HEAD" and response.status != 304:
+            if encoding not in ("identity", "gzip"):
+                raise refusal("encoding", "The body has an encoding that was not asked for.")
+            meter.expect(int(headers.get("content-length", 0)))
+        return meter
+
+
+class _Body(httpx.SyncByteStream, httpx.AsyncByteStream):
+    def __init__(self, response: httpcore.Response, meter: Meter) -> None:
+        self._response, self._meter = response, meter
+
+    def __iter__(self) -> Iterator[bytes]:
+        with _httpx_errors():
+            yield from map(self._meter.count, self._response.iter_stream())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with _httpx_errors():
+            async for part in self._response.aiter_stream():
+                yield self._meter.count(part)
+
+    def close(self) -> None:
+        self._response.close()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+    def in_response(self) -> httpx.Response:
+        inner = self._response
+        return httpx.Response(inner.status, headers=inner.headers, stream=self, extensions=inner.extensions)
+
+
+class _Transport:
+    def __init__(
+        self,
+        watch: Watch | None = None,
+        *,
+        max_bytes: int = BYTES_MAX,
+        max_redirects: int = REDIRECTS_MAX,
+        verify: ssl.SSLContext | None = None,
+        resolver: Resolver = system_resolver,
+        dialer: Any = None,
+    ) -> None:
+        """With no `watch`, the default URL rules apply. `dialer` is a network backend of httpcore."""
+        self._watch = watch or PolicyWatch()
+        self._limits = max_bytes, max_redirects
+        self._network = self._watch, resolver, dialer
+        self._tls = verify or httpx.create_ssl_context()
+        # A connection was checked under one policy, so each policy has a pool of its own.
+        self._pools: dict[object, Any] = {}
+
+    def _retired(self) -> Iterator[Any]:
+        """The pools of earlier policies, once nothing is in flight in them."""
+        for urls, pool in list(self._pools.items()):
+            is_done = urls is not self._watch.urls and all(one.is_idle() for one in pool.connections)
+            if is_done and self._pools.pop(urls, None):
+                yield pool
+
+
+class EgressTransport(_Transport, httpx.BaseTransport):
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        exchange = _Exchange(request, self._watch, *self._limits)
+        for retired in self._retired():
+            retired.close()
+        urls = self._watch.urls
+        pool = self._pools.get(urls) or self._pools.setdefault(
+            urls, httpcore.ConnectionPool(self._tls, network_backend=CheckedDialer(*self._network), **_POOL)
+        )
+        with _httpx_errors():
+            response = pool.handle_request(exchange.outgoing())
+        try:
+            return _Body(response, exchange.meter(response)).in_response()
+        except BaseException:
+            response.close()
+            raise
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+
+
+class AsyncEgressTransport(_Transport, httpx.AsyncBaseTransport):
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        exchange = _Exchange(request, self._watch, *self._limits)
+        for retired in self._retired():
+            await retired.aclose()
+        if (urls := self._watch.urls) not in self._pools:
+            dialer = AsyncCheckedDialer(*self._network)
+            self._pools[urls] = httpcore.AsyncConnectionPool(self._tls, network_backend=dialer, **_POOL)
+        with _httpx_errors():
+            response = await self._pools[urls].handle_async_request(exchange.outgoing())
+        try:
+            return _Body(response, exchange.meter(response)).in_response()
+        except BaseException:
+            await response.aclose()
+            raise
+
+    async def aclose(self) -> None:
+        for pool in list(self._pools.values()):
+            await pool.aclose()
