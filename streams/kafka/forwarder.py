@@ -11,7 +11,7 @@ from guardstream.schemas.events import DEFAULT_TENANT, Event, session_key
 from guardstream.schemas.journal import Unreadable
 from guardstream.schemas.reading import BadEvent, read_event, unreadable
 from guardstream.schemas.topics import INGRESS, Topics
-from guardstream.streams.kafka import journal
+from guardstream.streams.kafka import cloudevents, journal
 from guardstream.streams.kafka.layout import Layout
 from guardstream.streams.kafka.merge import Lane
 from guardstream.streams.kafka.sink import Sink
@@ -125,13 +125,14 @@ class Forwarder:
         key_hash = journal.key_hash
         event: Event | Unreadable
         for topic, record in records:
+            raw = record.value or b""
             try:
-                event = read_event(record.value or b"")
+                if record.headers:
+                    raw = cloudevents.unwrap(record.headers, raw)
+                event = read_event(raw)
             except BadEvent as error:
                 origin = f"{topic} partition {number} offset {record.offset}"
-                event = unreadable(
-                    record.value or b"", error, origin, (record.key or b"").decode(errors="replace")
-                )
+                event = unreadable(raw, error, origin, (record.key or b"").decode(errors="replace"))
             key = session_key(event.tenant, event.session)
             stamp = sources[topic] | number, record.offset, record.timestamp
             # The event, not its bytes, which could be made to read as a control record in the journal.

@@ -15,6 +15,7 @@ import jgo
 import trustme
 
 KAFKA = "org.apache.kafka:kafka_2.13:4.3.2+org.slf4j:slf4j-simple:1.7.36"
+TOOLS = "org.apache.kafka:kafka-tools:4.3.2+org.slf4j:slf4j-simple:1.7.36"
 USERNAME, PASSWORD = "guard", "test-only"
 
 
@@ -25,12 +26,12 @@ def free_ports(count):
 
 
 @functools.cache
-def _java():
+def _java(artifacts=KAFKA):
     java = shutil.which("java")
     banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
     if not (found := re.search(r'version "(\d+)', banner)) or int(found[1]) < 17:
         java = cjdk.java_home(vendor="temurin-jre", version="21") / "bin" / "java"
-    jars = os.pathsep.join(map(str, jgo.build(KAFKA).all_jars))
+    jars = os.pathsep.join(map(str, jgo.build(artifacts).all_jars))
     return [str(java), "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
 
 
@@ -78,6 +79,11 @@ class Kafka:
         for process in self._processes.values():
             process.kill()
             process.wait()
+
+    def console_producer(self, topic, *flags):
+        """The command of Kafka's own console producer, which publishes the lines of its input."""
+        producer = "org.apache.kafka.tools.ConsoleProducer"
+        return [*_java(TOOLS), producer, "--bootstrap-server", self.address, "--topic", topic, *flags]
 
     def _write_keystore(self, certificate):
         from cryptography.hazmat.primitives import serialization
