@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from guardstream.agents.actions import reviews
 from guardstream.agents.actions.vetting import may_see
 from guardstream.agents.fingerprint import digest
+from guardstream.agents.rules import Rules
 from guardstream.agents.state import NEVER, Session
+from guardstream.agents.switches import Switches
 from guardstream.schemas.appeals import Appeal
 from guardstream.schemas.approvals import ReviewReport
 from guardstream.schemas.events import session_key
@@ -45,13 +47,8 @@ def serve(engine: "Engine", record: Control) -> object:
             return session.since if session else 0
         case ApprovalsQuery(tenant, hold):
             return _approvals(engine, tenant, hold and hold.partition(".")[0])
-        case ToolsQuery(tenant, names, roles, task):
-            names = rules.tools.names() if names is None else names
-            return [
-                name
-                for name in names
-                if may_see(name, roles, task, rules) and not _is_off(engine, tenant, name)
-            ]
+        case ToolsQuery():
+            return visible_tools(record, rules, engine.judge.switches, engine.clock)
         case PolicyQuery():
             candidate = engine.candidate.judge.rules.version if engine.candidate else None
             return PolicyInForce(rules.version, rules.policy, rules.custom.registry, candidate)
@@ -91,10 +88,14 @@ def _approvals(engine: "Engine", tenant: str, only: str | None) -> object:
     return requests
 
 
-def _is_off(engine: "Engine", tenant: str, name: str) -> bool:
-    tool = engine.judge.rules.tools.find(name)
-    acts = tool is None or tool.spec.effect != "read"
-    return engine.judge.switches.match(engine.clock, tenant, "", [("tool", name)], acts) is not None
+def visible_tools(query: ToolsQuery, rules: Rules, switches: Switches, now_ms: int) -> list[str]:
+    def is_off(name: str) -> bool:
+        tool = rules.tools.find(name)
+        acts = tool is None or tool.spec.effect != "read"
+        return switches.match(now_ms, query.tenant, "", [("tool", name)], acts) is not None
+
+    names = rules.tools.names() if query.tools is None else query.tools
+    return [name for name in names if may_see(name, query.roles, query.task, rules) and not is_off(name)]
 
 
 def _review(engine: "Engine", record: Review) -> ReviewReport:

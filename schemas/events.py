@@ -44,6 +44,8 @@ class BaseEvent(Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=F
     """The kind of task, which stays with the run and narrows its tools."""
     guards: Annotated[tuple[Name, ...], Meta(max_length=32)] = ()
     """Registered guards to run on this event, after the global ones."""
+    traceparent: Name | None = None
+    """The W3C trace context in which it was made. No decision depends on it."""
 
 
 class Input(BaseEvent, tag="input", kw_only=True):

@@ -56,3 +56,6 @@ class ClientView(Struct):
     version: str
     policy: Policy
     """Only the tools' effects, secrets and kinds of argument, and the URL rules."""
+    tenant: str | None = None
+    credential: str | None = None
+    """The gateway puts these two on the caller's events."""

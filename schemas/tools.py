@@ -65,6 +65,16 @@ class Tool(Section, frozen=True):
     """In place of `paths.roots`."""
     secrets: Words = ()
     """Names of the secrets that it is given when it runs."""
+    offline_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = None
+    """For this long after the guard has stopped answering, clients may still run it, unjudged."""
+
+    def __post_init__(self) -> None:
+        gated = self.permissions or self.conditions or self.secrets or self.executables or self.risk == "high"
+        if self.offline_seconds and (self.effect != "read" or gated or self.approval not in (None, "never")):
+            raise ValueError(
+                "`offline_seconds` is for a tool that reads, and needs no permission, condition, "
+                "secret or approval: none of those can be checked without the guard"
+            )
 
 
 class Urls(Section, frozen=True):

@@ -72,6 +72,13 @@ def describe(report: PolicyReport) -> str:
     return f"Policy {report.in_force} is {'now ' if report.published else ''}in force."
 
 
+def for_clients(policy: Policy) -> Policy:
+    """The part of a policy that clients enforce by themselves."""
+    kept = ("effect", "secrets", "url_args", "path_args", "destination_args", "offline_seconds")
+    tools = {name: Tool(**{key: getattr(tool, key) for key in kept}) for name, tool in policy.tools.items()}
+    return Policy(tools=tools, urls=policy.urls)
+
+
 class Runner(ABC):
     """Use as an async context manager. A method raises `Unavailable` if no answer comes in time."""
 
@@ -137,17 +144,8 @@ class Runner(ABC):
         return Enforcer(self.switches, self.rules.tools, self.rules.version, self.is_current)
 
     def client_view(self, tenant: str) -> ClientView:
-        policy = self.rules.policy
-        kept = ("effect", "secrets", "url_args", "path_args", "destination_args")
-        tools = {
-            name: Tool(**{key: getattr(tool, key) for key in kept}) for name, tool in policy.tools.items()
-        }
-        return ClientView(
-            self.known_kills(tenant),
-            self.is_current,
-            self.rules.version,
-            Policy(tools=tools, urls=policy.urls),
-        )
+        policy = for_clients(self.rules.policy)
+        return ClientView(self.known_kills(tenant), self.is_current, self.rules.version, policy, tenant)
 
     async def kill(self, kill: Kill) -> KillReport:
         """Set a switch, and report what it matched."""

@@ -49,9 +49,9 @@ async def _views(call: Call) -> AsyncIterator[bytes]:
             if state == sent:
                 yield b": live\n\n"
             else:
-                yield b"event: view\ndata: %b\n\n" % msgspec.json.encode(
-                    runner.client_view(call.credential.tenant)
-                )
+                view = runner.client_view(call.credential.tenant)
+                view.credential = call.credential.name
+                yield b"event: view\ndata: %b\n\n" % msgspec.json.encode(view)
             sent = state
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(HEARTBEAT_SECONDS):

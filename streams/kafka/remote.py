@@ -52,6 +52,16 @@ _SEARCHES_MAX = 16
 _decode_reply = msgspec.json.Decoder(Reply | Receipt).decode
 
 
+def light_rules(change: PolicyChange | None, known: Rules, key: bytes) -> Rules:
+    """Only as much as it takes to match switches: a gateway need not have the workers' guards or models."""
+    if change is not None and change.version != known.version:
+        with contextlib.suppress(ValueError):
+            policy = msgspec.convert(change.document, Policy)
+            light = msgspec.structs.replace(policy, guards=(), redaction=Redaction(), shadow=())
+            return Rules(light, toolkit(key), change.version)
+    return known
+
+
 class Remote(Runner):
     """Without the cluster's key it is a responder's view: it sets switches and reads, but judges nothing."""
 
@@ -111,13 +121,7 @@ class Remote(Runner):
 
     @property
     def rules(self) -> Rules:
-        """Only as much as it takes to match switches: a gateway need not have the workers' guards or models."""
-        change = self._control.policy
-        if change is not None and change.version != self._rules.version:
-            with contextlib.suppress(ValueError):
-                policy = msgspec.convert(change.document, Policy)
-                light = msgspec.structs.replace(policy, guards=(), redaction=Redaction(), shadow=())
-                self._rules = Rules(light, toolkit(self.key), change.version)
+        self._rules = light_rules(self._control.policy, self._rules, self.key)
         return self._rules
 
     @property
