@@ -1,1 +1,68 @@
-"""What an agent application imports."""
+"""What an agent application imports. Each name is loaded when it is first used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from guardstream.client.calls import Permit as Permit
+    from guardstream.client.calls import ToolResult as ToolResult
+    from guardstream.client.calls import current_permit as current_permit
+    from guardstream.client.connection import Client as Client
+    from guardstream.client.errors import Denied as Denied
+    from guardstream.client.errors import Duplicate as Duplicate
+    from guardstream.client.errors import Held as Held
+    from guardstream.client.errors import Killed as Killed
+    from guardstream.client.errors import Pending as Pending
+    from guardstream.client.errors import Refused as Refused
+    from guardstream.client.errors import Stopped as Stopped
+    from guardstream.client.errors import ToolFailed as ToolFailed
+    from guardstream.client.errors import Unreachable as Unreachable
+    from guardstream.client.redact import Blocked as Blocked
+    from guardstream.client.redact import Redactor as Redactor
+    from guardstream.client.redact import redact_astream as redact_astream
+    from guardstream.client.redact import redact_stream as redact_stream
+    from guardstream.client.responder import Responder as Responder
+    from guardstream.client.session import Session as Session
+    from guardstream.client.session import current_session as current_session
+    from guardstream.client.streaming import Writer as Writer
+    from guardstream.client.sync import SyncSession as SyncSession
+    from guardstream.client.testing import Driver as Driver
+    from guardstream.schemas.errors import GuardstreamError as GuardstreamError
+    from guardstream.schemas.errors import PolicyError as PolicyError
+    from guardstream.schemas.errors import Unavailable as Unavailable
+    from guardstream.schemas.events import Resource as Resource
+    from guardstream.schemas.events import Usage as Usage
+    from guardstream.schemas.guards import Context as Context
+    from guardstream.schemas.guards import Finding as Finding
+    from guardstream.schemas.guards import Guard as Guard
+    from guardstream.schemas.verdicts import Kill as Kill
+    from guardstream.schemas.verdicts import Verdict as Verdict
+
+_NAMES = {
+    "client.calls": "Permit ToolResult current_permit",
+    "client.connection": "Client",
+    "client.errors": "Denied Duplicate Held Killed Pending Refused Stopped ToolFailed Unreachable",
+    "client.redact": "Blocked Redactor redact_astream redact_stream",
+    "client.responder": "Responder",
+    "client.session": "Session current_session",
+    "client.streaming": "Writer",
+    "client.sync": "SyncSession",
+    "client.testing": "Driver",
+    "schemas.errors": "GuardstreamError PolicyError Unavailable",
+    "schemas.events": "Resource Usage",
+    "schemas.guards": "Context Finding Guard",
+    "schemas.verdicts": "Kill Verdict",
+}
+_HOMES = {name: f"guardstream.{module}" for module, names in _NAMES.items() for name in names.split()}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

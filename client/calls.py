@@ -1,0 +1,242 @@
+"""One tool call: ask, wait, run once, report, and try again only where the verdict says that is safe."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from guardstream.agents.redaction.structures import parse_json
+from guardstream.client import tracing
+from guardstream.client.errors import (
+    Killed,
+    Pending,
+    Refused,
+    ToolFailed,
+    Unreachable,
+    local_verdict,
+    refusal,
+)
+from guardstream.client.holds import Waiting as Waiting
+from guardstream.client.holds import settle
+from guardstream.client.links.base import jittered, plain
+from guardstream.client.threads import invoke
+from guardstream.client.watching import watched
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.events import Action, Input, Resource, Result
+from guardstream.schemas.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from guardstream.client.session import Session
+
+_OFFLINE_TOOL_SECONDS = 30.0
+_ERROR_CHARS_MAX = 20_000
+
+
+class CallOptions(Waiting, total=False):
+    resource: Resource | Mapping[str, Any] | None
+    idempotency_key: str | None
+    """A business id. A second write under it is not run, and gets the outcome of the first."""
+    passing: tuple[type[BaseException], ...]
+    """Exceptions that are a framework's signals and no failures. They are raised as they are."""
+
+
+@dataclass
+class Permit:
+    """Why the tool that is running may run."""
+
+    session: "Session"
+    action: Action
+    verdict: Verdict
+    lent: bool = False
+    """An adapter has asked for this call, so a decorator on the same tool need not ask again."""
+
+
+_permit: ContextVar[Permit | None] = ContextVar("guardstream_permit", default=None)
+
+
+def current_permit() -> Permit | None:
+    """Inside a guarded tool, the action and the verdict that allowed it. Elsewhere, None."""
+    return _permit.get()
+
+
+@dataclass
+class ToolResult:
+    output: Any = None
+    """What the tool returned or, if something in it was masked, its cleaned JSON or text."""
+    error: Refused | ToolFailed | None = None
+    ran: bool = False
+    notes: list[str] = field(default_factory=list)
+    """Warnings for the model: that a person edited the call, that it is looping, and the like."""
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.output
+
+    def for_model(self) -> Any:
+        """The output, or a dict that says what happened. After a kill there is no model to tell, so it raises."""
+        if isinstance(self.error, Killed):
+            raise self.error
+        notes = {"notes": self.notes} if self.notes else {}
+        if self.error is None:
+            return {"status": "ok", "result": self.output, **notes} if notes else self.output
+        told = self.error.for_model() | notes
+        return told | {"tool_ran": True} if self.ran and isinstance(self.error, Refused) else told
+
+
+def warnings(verdict: Verdict) -> list[str]:
+    return [reason.message for reason in verdict.reasons if reason.severity != "info"]
+
+
+async def attempt(
+    session: "Session",
+    tool: str,
+    function: Callable[..., Any],
+    args: Mapping[str, Any] | None,
+    options: CallOptions,
+) -> ToolResult:
+    if unknown := options.keys() - CallOptions.__optional_keys__:
+        raise TypeError(f"A call takes no option {min(unknown)!r}. The tool's arguments go in one dict.")
+    key, resource = options.get("idempotency_key"), options.get("resource")
+    action = session.event(Action, tool=tool, args=dict(args or {}), resource=resource, idempotency_key=key)
+    return await _Call(session, function, options).make(action, None)
+
+
+async def resume(
+    session: "Session", pending: Pending, function: Callable[..., Any] | None, options: CallOptions
+) -> ToolResult:
+    event, own = pending.event, session.event(Input, text="")
+    if (event.tenant, event.session, event.subject) != (own.tenant, own.session, own.subject):
+        raise GuardstreamError("This wait belongs to another tenant, session or subject.")
+    # Permissions are checked again at use, so they are today's and not those that were stored.
+    event = replace(event, roles=own.roles)
+    if isinstance(event, Input):
+        try:
+            _, verdict = await settle(session, event, options, pending)
+        except Refused as error:
+            return ToolResult(error=error)
+        if not verdict.passes:
+            return ToolResult(error=refusal(verdict))
+        return ToolResult(verdict.messages or event.messages or verdict.text or event.text)
+    if function is None:
+        raise GuardstreamError(f"This is a wait for `{event.tool}`. Pass the function that runs it.")
+    event = replace(event, resource=options.get("resource") or event.resource)
+    return await _Call(session, function, options).make(event, pending)
+
+
+class _Call:
+    def __init__(self, session: "Session", function: Callable[..., Any], options: CallOptions) -> None:
+        self.session, self.function, self.options = session, function, options
+        self.result = ToolResult()
+
+    async def make(self, action: Action, resumed: Pending | None) -> ToolResult:
+        try:
+            while (pause := await self._once(action, resumed)) is not None:
+                await watched(self.session, action, asyncio.sleep(jittered(pause)), None)
+                action, resumed = replace(action, id=self.session.client.new_id()), None
+        except (Refused, ToolFailed) as error:
+            self.result.error = error
+        self.result.notes = list(dict.fromkeys(self.result.notes))
+        return self.result
+
+    async def _once(self, action: Action, resumed: Pending | None) -> float | None:
+        """Returns how long to wait before another attempt, if one is due."""
+        action, verdict = await settle(self.session, action, self.options, resumed)
+        if not verdict.passes:
+            error = refusal(verdict)
+            if not (isinstance(error, Unreachable) and self._may_run_offline(action)):
+                raise error
+            message = "The guard cannot be reached. The policy lets this tool go on for now, unjudged."
+            verdict = local_verdict(action, "warn", "tool.offline", message)
+            verdict.effect, verdict.timeout_seconds = "read", _OFFLINE_TOOL_SECONDS
+        self.result.notes += warnings(verdict)
+        action = replace(action, run=verdict.run, args=action.args if verdict.args is None else verdict.args)
+        report, cause = await self._run(action, verdict)
+        cleaned, retry = await self._report(action, report, offline=verdict.id.startswith("local"))
+        if report.error is None:
+            self.result.output = _restored(report.output, cleaned)
+            return None
+        # What a guarded call inside this one gave up on has had its retries.
+        if retry is not None and not isinstance(cause, Refused | ToolFailed):
+            return retry
+        raise ToolFailed(
+            action.tool, report.error if cleaned is None else cleaned, report.timed_out
+        ) from cause
+
+    async def _run(self, action: Action, verdict: Verdict) -> tuple[Result, BaseException | None]:
+        session, cause = self.session, None
+        report = replace(session.event(Result, action=action.id), run=action.run, agent=action.agent)
+        try:
+            work = await watched(session, action, self._invoke(action, verdict), verdict.timeout_seconds)
+            if work is None:
+                report.error, report.timed_out = f"It timed out after {verdict.timeout_seconds:g} s.", True
+            elif (cause := work.exception()) is None:
+                report.output = work.result()
+            elif isinstance(cause, (Killed, *self.options.get("passing", ()))) or not isinstance(
+                cause, Exception
+            ):
+                raise cause
+            else:
+                said = cause.text if isinstance(cause, ToolFailed) else str(cause)
+                report.error = f"{type(cause).__name__}: {said}"[:_ERROR_CHARS_MAX]
+                report.timed_out = isinstance(cause, TimeoutError)
+        except BaseException as error:
+            if not verdict.id.startswith("local"):
+                report.error, report.timed_out = f"It was broken off ({type(error).__name__}).", True
+                with contextlib.suppress(GuardstreamError):
+                    await session.client.at_home(session.client.link.tell, report)
+            raise
+        return report, cause
+
+    async def _invoke(self, action: Action, verdict: Verdict) -> Any:
+        """This is a task of its own, so what it makes current is so for the tool alone."""
+        self.result.ran = True
+        _permit.set(Permit(self.session, action, verdict))
+        with self.session, tracing.within(tracing.start(action, f"execute_tool {action.tool}")):
+            return await invoke(self.function, **(action.args or {}))
+
+    async def _report(self, action: Action, report: Result, offline: bool) -> tuple[str | None, float | None]:
+        """The cleaned text, if it differs, and the pause before a safe retry."""
+        if offline:
+            return _masked_here(report), None
+        verdict = await self.session.judge(report)
+        if verdict.passes:
+            self.result.notes += warnings(verdict)
+            retry = verdict.retry
+            return verdict.text, (retry.after_seconds or 0.0) if retry and retry.safe else None
+        error = refusal(verdict)
+        if isinstance(error, Unreachable) and self._may_run_offline(action):
+            return _masked_here(report), None
+        raise error
+
+    def _may_run_offline(self, action: Action) -> bool:
+        link, session = self.session.client.link, self.session
+        return (
+            action.approval is None
+            and not session.is_stopped
+            and link.may_run_offline(action.tool)
+            and link.objection(action, action.run or session.run) is None
+        )
+
+
+def _masked_here(report: Result) -> str | None:
+    from guardstream.client.redact import Redactor
+
+    value = msgspec.to_builtins(report.error or report.output, enc_hook=plain, str_keys=True)
+    masked = Redactor(destination="model").redact_json(value)
+    if masked == value:
+        return None
+    return masked if isinstance(masked, str) else msgspec.json.encode(masked).decode()
+
+
+def _restored(original: Any, cleaned: str | None) -> Any:
+    """A structure that was masked comes as JSON text, and is given back as a structure."""
+    if cleaned is None:
+        return original
+    parsed = None if isinstance(original, str) else parse_json(cleaned)
+    return cleaned if parsed is None else parsed

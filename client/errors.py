@@ -1,0 +1,122 @@
+"""Refusals as exceptions. Their messages name the rule, and quote no guarded text."""
+
+import secrets
+from typing import Any, Self
+
+import msgspec
+
+from guardstream.schemas.errors import GuardstreamError, Unavailable
+from guardstream.schemas.events import Action, Event, Input
+from guardstream.schemas.verdicts import Decision, Outcome, Reason, Verdict
+
+UNREACHABLE = "event.unreachable"
+
+
+class Pending(msgspec.Struct):
+    """A wait for approval, which can be stored and taken up again. It holds the call's arguments."""
+
+    hold: str
+    """The id of the request that people see."""
+    verdict: str
+    event: Action | Input
+
+    def dumps(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @classmethod
+    def loads(cls, text: str | bytes) -> Self:
+        try:
+            return msgspec.json.decode(text, type=cls)
+        except msgspec.DecodeError:
+            raise GuardstreamError("This is not what `Pending.dumps()` wrote.") from None
+
+
+class Refused(GuardstreamError):
+    """The guard did not let something happen."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
+        first = verdict.reasons[0] if verdict.reasons else Reason("event.invalid", "error", "Refused.")
+        self.rule, self.message = first.rule, first.message
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.message}"
+
+    def for_model(self) -> dict[str, Any]:
+        """What to give the model in place of a tool's result."""
+        return {"status": "refused", "rule": self.rule, "message": self.message}
+
+
+class Denied(Refused):
+    """This one thing may not be done. The run goes on."""
+
+    def for_model(self) -> dict[str, Any]:
+        told, verdict = super().for_model(), self.verdict
+        return told | {"call": {"tool": verdict.tool, "args": verdict.args}} if verdict.tool else told
+
+
+class Duplicate(Denied):
+    """A write with this idempotency key was made before."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.verdict.outcome or Outcome("unknown")
+
+    def for_model(self) -> dict[str, Any]:
+        return super().for_model() | {"first": msgspec.to_builtins(self.outcome)}
+
+
+class Stopped(Refused):
+    """The run is over. Unless it was `Killed`, one closing answer may still pass."""
+
+
+class Killed(Stopped):
+    """A kill switch has ended the run."""
+
+
+class Held(Refused):
+    """A person has yet to decide, and the caller would wait no longer."""
+
+    def __init__(self, verdict: Verdict, pending: Pending) -> None:
+        super().__init__(verdict)
+        self.args, self.pending = (verdict, pending), pending
+
+    def for_model(self) -> dict[str, Any]:
+        return super().for_model() | {"status": "waiting_for_approval", "hold": self.pending.hold}
+
+
+class Unreachable(Refused, Unavailable):
+    """No verdict came in time."""
+
+
+class ToolFailed(GuardstreamError):
+    """An allowed tool raised or timed out. `text` is its error, cleaned, and `__cause__` is the original."""
+
+    def __init__(self, tool: str, text: str, timed_out: bool = False) -> None:
+        super().__init__(tool, text, timed_out)
+        self.tool, self.text, self.timed_out = tool, text, timed_out
+
+    def __str__(self) -> str:
+        return f"`{self.tool}` " + (
+            "timed out, so what it did is not known." if self.timed_out else "failed."
+        )
+
+    def for_model(self) -> dict[str, Any]:
+        return {"status": "timed_out" if self.timed_out else "failed", "message": self.text}
+
+
+def refusal(verdict: Verdict) -> Refused:
+    rule = verdict.reasons[0].rule if verdict.reasons else ""
+    if verdict.decision == "stop":
+        return Killed(verdict) if rule.startswith("kill.") else Stopped(verdict)
+    if rule == UNREACHABLE:
+        return Unreachable(verdict)
+    return Duplicate(verdict) if verdict.outcome else Denied(verdict)
+
+
+def local_verdict(event: Event, decision: Decision, rule: str, message: str) -> Verdict:
+    """A decision that the client made by itself."""
+    reason = Reason(rule, "warning" if decision == "warn" else "error", message)
+    where = event.tenant, event.session, event.run, event.agent
+    return Verdict(f"local-{secrets.token_hex(8)}", event.id or "", *where, decision, (reason,), "")

@@ -1,0 +1,64 @@
+"""Takes an action or an input from its first verdict to its last, through any wait for a person."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypedDict, TypeVar
+
+from msgspec.structs import replace
+
+from guardstream.client.errors import Denied, Held, Pending
+from guardstream.client.watching import watched
+from guardstream.schemas.events import Action, Input
+from guardstream.schemas.verdicts import Reason, Verdict
+
+if TYPE_CHECKING:
+    from guardstream.client.session import Session
+
+E = TypeVar("E", Action, Input)
+
+_WAITING = Reason("approval.pending", "info", "A person has yet to decide on this.")
+
+
+class Waiting(TypedDict, total=False):
+    wait: float | None
+    """Seconds to wait for a person before `Held` is raised. Unset, until the request is decided or expires."""
+    on_hold: Callable[[Pending], object] | None
+    """Called before the wait: to tell the user, or to store the wait for `resume`."""
+
+
+async def settle(
+    session: "Session", event: E, waiting: Waiting, resumed: Pending | None = None
+) -> tuple[E, Verdict]:
+    """The event as it was last sent, and its verdict. An edit's warning is carried over to that."""
+    verdict: Verdict = await session.judge(event) if resumed is None else _as_held(event, resumed)
+    edits: tuple[Reason, ...] = ()
+    while verdict.decision in ("hold", "approved"):
+        if verdict.decision == "hold":
+            verdict = await _decided(session, event, verdict, waiting)
+            continue
+        edits += tuple(reason for reason in verdict.reasons if reason.severity == "warning")
+        event = replace(event, id=session.client.new_id(), approval=verdict.approval, run=verdict.run)
+        if isinstance(event, Action) and verdict.args is not None:
+            if verdict.tool not in (None, event.tool):
+                # We have no function for that tool. The model's call of it will find the approval.
+                raise Denied(replace(verdict, decision="deny", approval=None))
+            event = replace(event, args=verdict.args)
+        verdict = await session.judge(event)
+    return event, replace(verdict, reasons=(*verdict.reasons, *edits)) if edits else verdict
+
+
+async def _decided(session: "Session", event: Action | Input, held: Verdict, waiting: Waiting) -> Verdict:
+    pending = Pending(held.hold or "", held.id, replace(event, run=held.run))
+    if (tell := waiting.get("on_hold")) and inspect.isawaitable(told := tell(pending)):
+        await told
+    if (seconds := waiting.get("wait")) != 0:
+        client = session.client
+        decision = client.at_home(client.link.decision, event, held.id)
+        if decided := await watched(session, pending.event, decision, seconds):
+            return decided.result()
+    raise Held(held, pending)
+
+
+def _as_held(event: Action | Input, pending: Pending) -> Verdict:
+    where = event.tenant, event.session, event.run, event.agent
+    return Verdict(pending.verdict, event.id or "", *where, "hold", (_WAITING,), "", hold=pending.hold)

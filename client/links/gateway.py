@@ -1,0 +1,165 @@
+"""A link to a gateway, over HTTP."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from guardstream.client.links.base import Link, Sent, cursor_after, jittered
+from guardstream.schemas.errors import GuardstreamError, Unavailable
+from guardstream.schemas.events import Event
+from guardstream.schemas.journal import Answer, ToolsQuery
+from guardstream.schemas.reports import ClientView
+from guardstream.schemas.verdicts import Chunk, Verdict
+from guardstream.streams.feed import decode_out
+
+CURRENT_SECONDS = 3.0
+"""Three heartbeats of the gateway."""
+_POSTS_MAX = 32
+_SILENCE_SECONDS = 25.0
+_LINE_BYTES_MAX = 32 << 20
+_PASSING = (408, 429, 500, 502, 503, 504)
+
+_decode_answer = msgspec.json.Decoder(Answer).decode
+
+
+class Gateway(Link):
+    def __init__(self, url: str, token: str, seconds: float) -> None:
+        super().__init__(seconds)
+        try:
+            parsed = URL(url)
+        except ValueError:
+            parsed = URL()
+        if not parsed.host or parsed.user or parsed.query_string:
+            raise GuardstreamError("A gateway's address is like http://HOST:PORT, with no user and no query.")
+        if not (token.isascii() and token.isprintable()):
+            raise GuardstreamError("The token holds characters that no token has.")
+        self._url = str(parsed).rstrip("/")
+        self._token = token
+        self._heard_at = -CURRENT_SECONDS
+        self._failure: GuardstreamError | None = None
+
+    @property
+    def is_current(self) -> bool:
+        recent = time.monotonic() - self._heard_at < CURRENT_SECONDS
+        return recent and self.view is not None and self.view.is_current
+
+    async def start(self) -> None:
+        """A gateway that is away now is no error: events are refused until it is back."""
+        self._posts = asyncio.Semaphore(_POSTS_MAX)
+        self._http = aiohttp.ClientSession(
+            headers={"authorization": f"Bearer {self._token}", "content-type": "application/json"},
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            read_bufsize=_LINE_BYTES_MAX,
+        )
+        self._spawn(self._follow_switches())
+
+    async def close(self) -> None:
+        await super().close()
+        await self._http.close()
+
+    async def tools(self, query: ToolsQuery) -> list[str]:
+        form = msgspec.json.encode({"tools": query.tools, "roles": query.roles, "task": query.task})
+        timeout = aiohttp.ClientTimeout(self.seconds)
+        async with self._request("POST", "/v1/tools", data=form, timeout=timeout) as response:
+            return msgspec.json.decode(await response.read(), type=list[str])
+
+    def _identified(self, event: Event) -> Event:
+        if (view := self.view) is None:
+            return event
+        return msgspec.structs.replace(event, tenant=view.tenant or event.tenant, credential=view.credential)
+
+    def _trouble(self) -> str:
+        return str(self._failure or "")
+
+    def _is_hopeless(self) -> bool:
+        return self._failure is not None and not isinstance(self._failure, Unavailable)
+
+    async def _exchange(self, batch: list[Sent]) -> None:
+        """Sending again is safe: an id that the engine has seen gets its first decision."""
+        body, pause = b"[%b]" % b",".join([raw for _, raw, _ in batch]), 0.05
+        parent = batch[0][0].traceparent if len(batch) == 1 else None
+        headers = {"traceparent": parent} if parent else None
+        while True:
+            try:
+                async with (
+                    self._posts,
+                    self._request("POST", "/v1/events", data=body, headers=headers) as got,
+                ):
+                    answer = _decode_answer(await got.read())
+                return self._take(answer, batch)
+            except Unavailable:
+                await asyncio.sleep(jittered(pause))
+                pause = min(2 * pause, 1.0)
+
+    async def _follow(self, tenant: str, session: str, after: str) -> AsyncGenerator[Verdict | Chunk | None]:
+        path = f"/v1/sessions/{quote(session, safe='').replace('.', '%2E')}/events"
+        async with self._request(
+            "GET",
+            path,
+            headers={"last-event-id": str(cursor_after(after))},
+            timeout=aiohttp.ClientTimeout(sock_connect=self.seconds, sock_read=_SILENCE_SECONDS),
+        ) as response:
+            async for line in response.content:
+                yield decode_out(line[5:]) if line.startswith(b"data:") else None
+
+    async def _follow_switches(self) -> None:
+        timeout = aiohttp.ClientTimeout(sock_connect=CURRENT_SECONDS, sock_read=CURRENT_SECONDS)
+        while True:
+            began, pause = time.monotonic(), 0.2
+            try:
+                async with self._request("GET", "/v1/switches/events", timeout=timeout) as response:
+                    async for line in response.content:
+                        if line.startswith(b"data:"):
+                            self._adopt(msgspec.json.decode(line[5:], type=ClientView))
+                        if line.startswith((b"data:", b":")):
+                            began = self._heard_at = time.monotonic()
+            except Unavailable:
+                self.failing_since = self.failing_since or began
+            except GuardstreamError:
+                pause = 2.0
+            self._heard_at = -CURRENT_SECONDS
+            await asyncio.sleep(jittered(pause))
+
+    def _adopt(self, view: ClientView) -> None:
+        if not self.is_current and view.is_current:
+            self.failing_since = None
+        super()._adopt(view)
+
+    @asynccontextmanager
+    async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Raises `Unavailable` for what may pass, and `GuardstreamError` for what will not."""
+        url = URL(self._url + path, encoded=True)
+        try:
+            async with self._http.request(method, url, allow_redirects=False, **options) as response:
+                if response.status == 200:
+                    self._failure = None
+                    yield response
+                    return
+                kind = Unavailable if response.status in _PASSING else GuardstreamError
+                problem = _problem(await response.content.read(4096))
+                self._failure = kind(
+                    f"The gateway at {self._url} answered {response.status}. {problem}".strip()
+                )
+        except msgspec.DecodeError:
+            self._failure = GuardstreamError(f"{self._url} does not answer as a guardstream gateway does.")
+        except (aiohttp.ClientError, TimeoutError) as error:
+            self._failure = Unavailable(
+                f"The gateway at {self._url} cannot be reached ({type(error).__name__})."
+            )
+        raise self._failure
+
+
+def _problem(body: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(body, type=dict[str, Any]).get("error", ""))
+    except msgspec.DecodeError:
+        return ""

@@ -1,0 +1,204 @@
+"""A stream of text on its way to a person."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import replace
+
+from guardstream.client import tracing
+from guardstream.client.errors import UNREACHABLE, local_verdict, refusal
+from guardstream.client.threads import pulled
+from guardstream.client.watching import abandon
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.events import Event, Output
+from guardstream.schemas.verdicts import Chunk, Verdict
+
+if TYPE_CHECKING:
+    from guardstream.client.session import Session
+
+# An event may be 1 MB, and JSON writes a character in 12 bytes at most.
+CHUNK_CHARS_MAX = 1 << 16
+_UNREAD_CHUNKS_MAX = 1024
+
+
+def too_slow(event: Event, seconds: float) -> Verdict:
+    return local_verdict(event, "deny", "budget.model_time", f"The model gave nothing for {seconds:g} s.")
+
+
+class Writer:
+    """Inside `with`, `write` raw text and then `finish`; meanwhile or afterwards, iterate for clean text.
+
+    What is written while a chunk is on its way leaves as one chunk, so a slow link never slows the model.
+    A stream that is left unfinished releases nothing more.
+    """
+
+    def __init__(self, session: "Session") -> None:
+        self.name = session.client.new_id()
+        self.verdict: Verdict | None = None
+        """On the whole stream, once it has closed."""
+        self._session = session
+        self._first = session.event(Output, stream=self.name, seq=0)
+        self._unsent = ""
+        self._usage: dict[str, Any] | None = None
+        self._seq_sent = self._seq_shown = 0
+        self._early: dict[int, Chunk] = {}
+        self._finished = self._final_shown = False
+        self._sender: asyncio.Task[None] | None = None
+        self._deadline: asyncio.TimerHandle | None = None
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        self._watch = self._stack.enter_context(self._session.watching(self._first, self.name))
+        self._span = tracing.start(self._first)
+        with tracing.within(self._span, end=False):
+            self._first.traceparent = tracing.traceparent()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pending in (self._sender, self._deadline):
+            if pending is not None:
+                pending.cancel()
+        self._stack.close()
+        if self._span is not None:
+            if self.verdict is not None:
+                tracing.note(self._span, self.verdict)
+            self._span.end()
+
+    def write(self, text: str | None) -> None:
+        if self._finished:
+            raise GuardstreamError("This stream has been finished.")
+        if not isinstance(text, str | None):
+            raise TypeError(f"A stream takes text, not {type(text).__name__}. Pass each token's text.")
+        if text:
+            self._unsent += text
+            self._wake()
+
+    def finish(self, usage: dict[str, Any] | None = None) -> None:
+        if not self._finished:
+            self._finished, self._usage = True, usage
+            self._wake()
+
+    def cut(self, verdict: Verdict) -> None:
+        """End the stream for its reader, with this refusal."""
+        self._watch.put(verdict)
+
+    async def drain(self) -> None:
+        """Wait until all that was written has reached the guard."""
+        if self._sender is not None:
+            await asyncio.shield(self._sender)
+
+    async def keep_pace(self) -> None:
+        """Hold a fast source back while the guard or the reader is far behind."""
+        await (self.drain() if len(self._unsent) > CHUNK_CHARS_MAX else asyncio.sleep(0))
+        while self._watch.inbox.qsize() > _UNREAD_CHUNKS_MAX:
+            await asyncio.sleep(0.01)
+
+    def read(self) -> str:
+        """The clean text that has come so far, without waiting. Raises `Refused` if the stream was cut."""
+        while not (text := self._next_text()) and not self._watch.inbox.empty():
+            self._take(self._watch.inbox.get_nowait())
+        return text
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        while not (text := self.read()):
+            if self._final_shown and self.verdict is not None:
+                raise StopAsyncIteration
+            self._take(await self._watch.inbox.get())
+        return text
+
+    def _next_text(self) -> str:
+        if self._watch.refusal is not None:
+            self.verdict = self._watch.refusal
+            raise refusal(self.verdict)
+        text = ""
+        while chunk := self._early.pop(self._seq_shown, None):
+            text, self._final_shown = text + chunk.text, chunk.final
+            self._seq_shown += 1
+        if not text and self.verdict is not None and not self.verdict.passes:
+            raise refusal(self.verdict)
+        return text
+
+    def _take(self, out: Verdict | Chunk) -> None:
+        if isinstance(out, Chunk):
+            if out.seq >= self._seq_shown:
+                self._early[out.seq] = out
+        elif self.verdict is None or self.verdict.passes:
+            self.verdict = out
+            self._session.heed(out)
+
+    def _wake(self) -> None:
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        client, final = self._session.client, False
+        while (self._unsent or self._finished) and not final:
+            text, self._unsent = self._unsent[:CHUNK_CHARS_MAX], self._unsent[CHUNK_CHARS_MAX:]
+            final = self._finished and not self._unsent
+            event = replace(
+                self._first, id=client.new_id(), seq=self._seq_sent, text=text, final=final,
+                usage=self._usage if final else None,
+            )  # fmt: skip
+            self._seq_sent += 1
+            try:
+                refused = await client.at_home(client.link.send_chunk, event)
+            except GuardstreamError as error:
+                refused = local_verdict(event, "deny", UNREACHABLE, str(error))
+            if refused is not None:
+                self.cut(refused)
+                return
+        if final:
+            seconds = client.link.seconds
+            late = local_verdict(
+                event, "deny", UNREACHABLE, f"The stream's end did not come within {seconds:g} s."
+            )
+            self._deadline = asyncio.get_running_loop().call_later(seconds, self.cut, late)
+
+
+async def guard_stream(
+    session: "Session", tokens: AsyncIterable[str | None] | Iterable[str | None]
+) -> AsyncGenerator[str]:
+    with Writer(session) as writer:
+        pump = asyncio.create_task(_pump(session, tokens, writer))
+        try:
+            async for text in writer:
+                yield text
+        except GuardstreamError:
+            if pump.done() and not pump.cancelled() and (error := pump.exception()):
+                raise error from error.__cause__
+            raise
+        finally:
+            await abandon(pump)
+
+
+async def _pump(
+    session: "Session", tokens: AsyncIterable[str | None] | Iterable[str | None], writer: Writer
+) -> None:
+    event, seconds, silence = session.event(Output), session.model_seconds, None
+    source = aiter(tokens) if isinstance(tokens, AsyncIterable) else pulled(tokens)
+    try:
+        async with asyncio.timeout(None) as silence:
+            while True:
+                silence.reschedule(asyncio.get_running_loop().time() + seconds)
+                try:
+                    writer.write(await anext(source))
+                except StopAsyncIteration:
+                    break
+                silence.reschedule(None)
+                await writer.keep_pace()
+        writer.finish()
+    except Exception:
+        await writer.drain()
+        if silence is not None and silence.expired():
+            writer.cut(too_slow(event, seconds))
+        else:
+            writer.cut(local_verdict(event, "deny", "output.abandoned", "The stream's source failed."))
+            raise
+    finally:
+        if close := getattr(source, "aclose", None):
+            await close()

@@ -1,0 +1,45 @@
+"""Runs work that a kill switch or a deadline may end."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from guardstream.client.errors import refusal
+from guardstream.schemas.events import Event
+from guardstream.schemas.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from guardstream.client.session import Session
+
+T = TypeVar("T")
+
+_CLEAN_UP_SECONDS = 0.5
+
+
+async def watched(
+    session: "Session", event: Event, work: Awaitable[T], seconds: float | None
+) -> "asyncio.Future[T] | None":
+    """The finished work, or None if time ran out. Raises `Refused` if a switch reaches the event."""
+    with session.watching(event) as watch:
+        task = asyncio.ensure_future(work)
+        if watch.refusal is not None:
+            await abandon(task)  # before it has begun
+            raise refusal(watch.refusal)
+        switch = asyncio.ensure_future(watch.inbox.get())
+        try:
+            await asyncio.wait((task, switch), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if task.done():
+                return task
+            if switch.done():
+                raise refusal(cast(Verdict, switch.result()))
+            return None
+        finally:
+            switch.cancel()
+            await abandon(task)
+
+
+async def abandon(task: "asyncio.Future[Any]") -> None:
+    """Cancel it, and let it clean up. One that will not end is left behind, so that it holds nobody up."""
+    if task.cancel():
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
