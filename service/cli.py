@@ -21,6 +21,8 @@ from guardstream.service.commands import (
     tail,
     tokens,
 )
+from guardstream.service.commands.proxy import proxy
+from guardstream.service.commands.schema import schema
 
 # No pretty tracebacks: they print local variables, which hold guarded text.
 app = typer.Typer(
@@ -63,6 +65,8 @@ for command in (
     *(approvals.approvals, approvals.approve, approvals.reject, audit.erase, policy.backtest),
 ):
     app.command(epilog=options.KAFKA_HELP)(command)
+app.command()(schema)
+app.command(epilog=options.KAFKA_HELP)(proxy)
 app.command()(policy.guards)
 app.command()(tokens.token)
 

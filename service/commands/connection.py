@@ -6,7 +6,6 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
 from guardstream.service.commands import options
 
@@ -69,6 +68,4 @@ def connect(url: str | None, broker: str | None, prefix: str, data: Path, needs:
         return Direct(Embedded(data))
     from guardstream.client.responder import Responder
 
-    if (token := keys.find_secret(keys.TOKEN_VARIABLE, data)) is None:
-        raise GuardstreamError(f"There is no token. Set {keys.TOKEN_VARIABLE}, or give --data or --broker.")
-    return Responder(url or keys.served_at(data) or f"http://127.0.0.1:{options.DEFAULT_PORT}", token)
+    return Responder(*options.gateway(url, data))
