@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
-from guardstream.service import metrics
+from guardstream.service import console, metrics
 from guardstream.service.gateway import approvals, audit, events, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.admission import Admission
@@ -59,7 +59,7 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
     ]
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_headers=["authorization", "last-event-id"])
     return Starlette(
-        routes=[*routes, Route("/openapi.json", openapi)],
+        routes=[*routes, Route("/openapi.json", openapi), *console.ROUTES],
         middleware=[cors] if origins else [],
         exception_handlers=dict.fromkeys((HTTPException, GuardstreamError, ClientDisconnect), _refusal),
     )

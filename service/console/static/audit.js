@@ -1,0 +1,81 @@
+// Whether the audit chains are whole, and what they say.
+
+import { get, post } from "./api.js";
+import { download, fill, h, named, sync } from "./dom.js";
+import { counted, number, stamp } from "./format.js";
+import { may } from "./me.js";
+import { titleOf } from "./session.js";
+import { badge, button, card, dotted, field, form, heading, icon, input, nameInput, notice, select, sessionLink, submit, table, to } from "./ui.js";
+
+const PAGE = 100;
+const RECORDS_MAX = 10_000;
+const VERIFY_MS = 600_000;
+const any = (...values) => [["", "Any"], ...values.map((value) => [value, value])];
+const KINDS = any("decision", "review", "kill", "switch", "policy", "appeal", "shadow", "erase");
+const DECISIONS = any("allow", "warn", "hold", "approved", "deny", "stop");
+
+function showReport({ records, first, head, faults }, againstHead) {
+  const starts = new Map(first.map((link) => [link.partition, link.seq]));
+  const chain = ({ partition, seq }) => h("li.badge", `partition ${partition}: ${number(starts.get(partition))} to ${number(seq)}`);
+  const extent = `${counted(records, "record")} in ${counted(head.links.length, "chain")}`;
+  if (faults.length) return notice("bad", h("strong", "The audit does not verify."), h("ul", faults.map((fault) => h("li", fault))));
+  return [
+    notice("good", h("strong", "The audit is intact. "), `${extent}, checked at `, stamp(head.time), againstHead ? ". Nothing was cut since the signed head." : ". Only a signed head can show a cut tail."),
+    first.some((link) => link.seq > 1) && notice("warn", "A chain that starts after 1 has lost its oldest records, to retention or otherwise."),
+    h("div.actions.spread", h("ul.chips", head.links.map(chain)), button([icon("download"), "Signed head"], () => download("audit-head.json", JSON.stringify(head)))),
+  ];
+}
+
+function status() {
+  if (!may.crossTenants) return h("p.muted", "The chains hold every tenant's records, so an admin or responder of the tenant default verifies them.");
+  const report = h("div.stack", { role: "status" });
+  async function verify({ head: file }) {
+    fill(report);
+    const head = file.name ? JSON.parse(await file.text()) : null;
+    fill(report, showReport(await post("audit/verify", { head }, { signal: AbortSignal.timeout(VERIFY_MS) }), head));
+  }
+  const kept = field("A signed head from an earlier check (optional)", h("input", { type: "file", name: "head", accept: ".json" }));
+  return card("Status", null, form(verify, h("div.actions.spread", kept, submit("Verify the chains")), report));
+}
+
+export function auditPage(params) {
+  const names = ["session", "rule", "agent", "subject", "tool", "run", ...(may.crossTenants ? ["tenant"] : [])];
+  const texts = names.map((name) => nameInput(name, params[name], { placeholder: name === "rule" ? "loop. or loop.call" : null }));
+  const [list, count] = [table("Time", "Record", "Outcome", "Rules", "Session", "Who"), h("span.muted.small", { role: "status" })];
+  let [found, query] = [[], {}];
+
+  const row = (record) =>
+    list.row(
+      stamp(record.time),
+      titleOf(record),
+      record.decision && badge(record.decision),
+      (record.rules || record.kind === "policy") && h("span.chips", (record.rules ?? [record.policy]).map((rule) => h("code.rule", rule))),
+      record.session && sessionLink(record),
+      dotted(record.agent && named(record.agent), record.by && named(record.by)),
+    );
+
+  async function search(values, more) {
+    const asked = { ...values, ...Object.fromEntries(texts.map((text) => [text.name, text.exact()])) };
+    const limit = more ? Math.min(RECORDS_MAX, 4 * query.limit) : PAGE;
+    if (list.element.isConnected) history.replaceState(null, "", to("audit", asked));
+    query = { ...asked, limit, since: asked.since && Date.parse(asked.since), until: asked.until && Date.parse(asked.until) };
+    found = await get("audit", query);
+    sync(list.body, found.toReversed(), row, () => list.empty("No record matches"));
+    fill(count, found.length < limit ? counted(found.length, "record") : `The latest ${number(limit)}`);
+    older.hidden = found.length < limit || limit === RECORDS_MAX;
+  }
+
+  const older = h("button.button", { value: "more", hidden: true }, "Show more");
+  const moment = (name) => input(name, { type: "datetime-local", value: params[name] });
+  const save = () => download("audit.jsonl", found.map((record) => `${JSON.stringify(record)}\n`).join(""));
+  const [session, rule, ...others] = texts.map((text) => field(text.name[0].toUpperCase() + text.name.slice(1), text));
+  const isNarrowed = [...names.slice(2), "since", "until"].some((name) => params[name]);
+  const filters = form(
+    search,
+    h("div.fields.many", session, rule, field("Kind", select("kind", KINDS, params.kind)), field("Decision", select("decision", DECISIONS, params.decision))),
+    h("details", { open: isNarrowed }, h("summary", "More filters"), h("div.fields.many", others, field("From", moment("since")), field("To", moment("until")))),
+    h("div.actions", submit("Search"), older, button([icon("download"), "Export"], save), count),
+  );
+  queueMicrotask(() => filters.requestSubmit());
+  return [heading("Audit", "Every decision, review, kill and policy change, in keyed hash chains that hold no content."), status(), card("Search", null, filters, list.element)];
+}
