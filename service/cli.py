@@ -49,11 +49,20 @@ def _root(
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    console: Annotated[
+        bool, typer.Option("--console", help="Serve the console on scripted traffic, until Ctrl-C.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For --console.", show_default="any")] = 0,
+) -> None:
     """Watch three scripted agents be guarded: one loops, one leaks, one is killed."""
+    if console:
+        from guardstream.service.demo_console import serve_demo
+
+        return options.run(serve_demo(port))
     from guardstream.service.demo import run_demo
 
-    options.run(run_demo(pause=0.15 if terminal.out.is_terminal else 0))
+    return options.run(run_demo(pause=0.15 if terminal.out.is_terminal else 0))
 
 
 app.command()(replay.replay)
