@@ -7,6 +7,7 @@ from guardstream.agents.actions import reviews
 from guardstream.agents.actions.vetting import may_see
 from guardstream.agents.fingerprint import digest
 from guardstream.agents.state import NEVER, Session
+from guardstream.agents.tally import Flag
 from guardstream.schemas.appeals import Appeal
 from guardstream.schemas.approvals import ReviewReport
 from guardstream.schemas.events import session_key
@@ -56,9 +57,7 @@ def serve(engine: "Engine", record: Control) -> object:
             candidate = engine.candidate.judge.rules.version if engine.candidate else None
             return PolicyInForce(rules.version, rules.policy, rules.custom.registry, candidate)
         case StatsQuery(tenant, since):
-            sessions = [one for one in engine.sessions.values() if tenant in (one.tenant, EVERY_TENANT)]
-            latest = heapq.nlargest(RECENT_SESSIONS, sessions, key=lambda one: (one.now, one.key))
-            return Stats(engine.out.tally.buckets(tenant, since), len(sessions), list(map(_summary, latest)))
+            return _stats(engine, tenant, since)
         case AppealsQuery(tenant):
             return [appeal for appeal in engine.appeals.values() if tenant in (appeal.tenant, EVERY_TENANT)]
         case Review():
@@ -167,11 +166,32 @@ def _erase(engine: "Engine", record: Erase) -> int:
     return len(keys)
 
 
-def _summary(session: Session) -> SessionSummary:
+def _stats(engine: "Engine", tenant: str, since: int) -> Stats:
+    tally = engine.out.tally
+
+    def latest(some: list[Session]) -> list[SessionSummary]:
+        chosen = heapq.nlargest(RECENT_SESSIONS, some, key=lambda one: (one.now, one.key))
+        return [_summary(one, tally.flagged.get((one.tenant, one.name))) for one in chosen]
+
+    sessions = [one for one in engine.sessions.values() if tenant in (one.tenant, EVERY_TENANT)]
+    flagged = [
+        session
+        for (whose, name), flag in tally.flagged.items()
+        if tenant in (whose, EVERY_TENANT)
+        and (session := engine.sessions.get(session_key(whose, name)))
+        and flag.time >= session.since
+    ]
+    return Stats(tally.buckets(tenant, since), len(sessions), latest(sessions), flagged=latest(flagged))
+
+
+def _summary(session: Session, flag: Flag | None) -> SessionSummary:
     run = session.runs.get(session.run or "")
-    agents = [name for name in run.agents if name][:8] if run else []
+    # An older flag is of a session that had this name, and was forgotten.
+    flag = flag if flag and flag.time >= session.since else None
+    agents = [name for name in (run.agents if run else [flag.agent] if flag else []) if name][:8]
     stopped = run.stop.rule if run and run.stop else None
     tainted = session.provenance is not None and session.provenance.alarm is not None
     return SessionSummary(
-        session.tenant, session.name, session.now, session.run, agents, stopped, len(session.holds), tainted
-    )
+        session.tenant, session.name, session.now, session.run, agents, stopped, len(session.holds), tainted,
+        flag.refused if flag else None,
+    )  # fmt: skip

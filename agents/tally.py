@@ -1,15 +1,23 @@
 """Counts decisions for charts and metrics. Nothing is decided by it, so it is in no checkpoint."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from guardstream.schemas.stats import BUCKET_SECONDS, BUCKETS_KEPT, Bucket
 from guardstream.schemas.verdicts import EVERY_TENANT, Verdict
 
 _BUCKET_MS = BUCKET_SECONDS * 1000
 _KEYS_PER_BUCKET_MAX = 2000
+_FLAGGED_KEPT = 500
 
 Counts = dict[tuple[str, str, str], int]
 """By tenant, the field of a `Bucket`, and the key within that."""
+
+
+class Flag(NamedTuple):
+    time: int
+    agent: str | None
+    refused: str | None
 
 
 class Tally:
@@ -20,6 +28,8 @@ class Tally:
         self._current: Counts = defaultdict(int)
         self._start = self._end = 0
         self.last_delay_ms = 0
+        self.flagged: dict[tuple[str, str], Flag] = {}
+        """By tenant and session, the latest last."""
 
     def count(self, verdict: Verdict, time: int) -> None:
         if time >= self._end:
@@ -31,6 +41,8 @@ class Tally:
             counts[tenant, "rules", f"{reason.rule} {verdict.decision}"] += 1
         for reason in verdict.shadow:
             counts[tenant, "rules", f"{reason.rule} shadow"] += 1
+        if verdict.reasons and verdict.decision in ("hold", "deny", "stop"):
+            self._flag(verdict, time)
 
     def count_appeal(self, tenant: str, label: str, time: int) -> None:
         if time >= self._end:
@@ -60,6 +72,15 @@ class Tally:
         for (_, field, key), count in list(self._current.items()):
             totals[field, key] += count
         return totals
+
+    def _flag(self, verdict: Verdict, time: int) -> None:
+        earlier = self.flagged.pop((verdict.tenant, verdict.session), None)
+        refused = earlier.refused if earlier else None
+        if verdict.decision != "hold":
+            refused = verdict.reasons[0].rule
+        self.flagged[verdict.tenant, verdict.session] = Flag(time, verdict.agent, refused)
+        if len(self.flagged) > _FLAGGED_KEPT:
+            del self.flagged[next(iter(self.flagged))]
 
     def _begin(self, time: int) -> None:
         self._retired = self.totals()

@@ -29,6 +29,8 @@ class SessionSummary(Struct):
     """The rule that stopped the current run."""
     holds: int
     tainted: bool
+    refused: str | None = None
+    """The rule behind its latest denial or stop, which is still told after the run has ended."""
 
 
 class Stats(Struct):
@@ -37,3 +39,5 @@ class Stats(Struct):
     recent: list[SessionSummary]
     partitions: int = 1
     answered: int = 1
+    flagged: list[SessionSummary] = []
+    """The latest sessions with a hold, a denial or a stop, which busy traffic pushes out of `recent`."""

@@ -17,7 +17,7 @@ from guardstream.schemas.cases import BacktestReport, Change, Moment
 from guardstream.schemas.events import session_key
 from guardstream.schemas.journal import StatsQuery
 from guardstream.schemas.policy import Policy
-from guardstream.schemas.stats import Bucket, Stats
+from guardstream.schemas.stats import Bucket, SessionSummary, Stats
 from guardstream.schemas.verdicts import EVERY_TENANT, Verdict
 from guardstream.streams.feed import Cursor, decode_out
 from guardstream.streams.logs import now_ms
@@ -125,9 +125,13 @@ async def activity(runner: Runner, tenant: str, since_ms: int) -> Stats:
         )
         for time, some in sorted(by_time.items())
     ]
-    recent = sorted((one for part in parts for one in part.recent), key=lambda one: -one.last_active)
+    recent, flagged = _latest(part.recent for part in parts), _latest(part.flagged for part in parts)
     live = sum(part.live_sessions for part in parts)
-    return Stats(buckets, live, recent[:RECENT_SESSIONS], runner.partitions, len(parts))
+    return Stats(buckets, live, recent, runner.partitions, len(parts), flagged)
+
+
+def _latest(lists: Iterable[list[SessionSummary]]) -> list[SessionSummary]:
+    return sorted((one for some in lists for one in some), key=lambda one: -one.last_active)[:RECENT_SESSIONS]
 
 
 async def backtest(runner: Runner, key: bytes, candidate: Policy) -> BacktestReport:

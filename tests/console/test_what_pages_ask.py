@@ -1,0 +1,27 @@
+"""What the console needs of the API, with no browser."""
+
+from guardstream.agents.desk import RECENT_SESSIONS
+from guardstream.streams import inquiries
+
+
+async def loop_until_stopped(chat):
+    await chat.decide("input", text="Find the blue kettle", agent="stock")
+    for _ in range(10):
+        await chat.decide("step", agent="stock")
+        await chat.call("get_stock", {"item": "kettle"}, "none", agent="stock")
+        if chat.session in {one.session for one in (await activity(chat)).recent if one.stopped}:
+            return
+
+
+def activity(chat):
+    return inquiries.activity(chat.runner, chat.tenant, 0)
+
+
+async def test_a_session_that_looped_stays_flagged_after_its_end_and_behind_busy_traffic(chat):
+    await loop_until_stopped(chat)
+    await chat.decide("end")
+    busy = [{"type": "step", "session": f"s{number}"} for number in range(RECENT_SESSIONS)]
+    await chat.runner.submit(busy, chat.tenant)
+    await chat.runner.submit([{"type": "action", "session": "theirs", "tool": "rm"}], f"{chat.tenant}-other")
+    flagged = [(one.session, one.agents, one.refused) for one in (await activity(chat)).flagged]
+    assert flagged == [("chat", ["stock"], "loop.call")]
