@@ -76,10 +76,16 @@ async def timeline(runner: Runner, tenant: str, session: str, since_ms: int = 0)
     for record in records:
         record.tool = record.tool or (tools.get(record.follows) if record.follows else None)
         moments.append(Moment(record, reasons.get(record.id or "", ()) if record.kind == "decision" else ()))
+    stopped = set()  # every later event of a stopped run is refused with the same reason
     for index, moment in enumerate(moments):
-        for rule in moment.record.rules or () if moment.record.kind == "decision" else ():
+        record = moment.record
+        if record.kind != "decision" or record.run in stopped:
+            continue
+        for rule in record.rules or ():
             if rule.startswith(("loop.", "taint.")):
                 _mark_causes(moments, index, rule)
+        if record.decision == "stop":
+            stopped.add(record.run)
     return moments
 
 

@@ -25,3 +25,10 @@ async def test_a_session_that_looped_stays_flagged_after_its_end_and_behind_busy
     await chat.runner.submit([{"type": "action", "session": "theirs", "tool": "rm"}], f"{chat.tenant}-other")
     flagged = [(one.session, one.agents, one.refused) for one in (await activity(chat)).flagged]
     assert flagged == [("chat", ["stock"], "loop.call")]
+
+
+async def test_what_a_stopped_run_is_refused_afterwards_is_no_part_of_its_loop(chat):
+    await loop_until_stopped(chat)
+    assert await chat.decide("step", agent="stock") == "stop"
+    moments = await inquiries.timeline(chat.runner, chat.tenant, chat.session)
+    assert [one.record.event_type for one in moments if one.marks] == ["action", "result"] * 3
