@@ -74,11 +74,9 @@ class Tally:
         return totals
 
     def _flag(self, verdict: Verdict, time: int) -> None:
-        earlier = self.flagged.pop((verdict.tenant, verdict.session), None)
-        refused = earlier.refused if earlier else None
-        if verdict.decision != "hold":
-            refused = verdict.reasons[0].rule
-        self.flagged[verdict.tenant, verdict.session] = Flag(time, verdict.agent, refused)
+        earlier = self.flagged.pop((verdict.tenant, verdict.session), Flag(time, None, None))
+        refused = earlier.refused if verdict.decision == "hold" else verdict.reasons[0].rule
+        self.flagged[verdict.tenant, verdict.session] = Flag(time, verdict.agent or earlier.agent, refused)
         if len(self.flagged) > _FLAGGED_KEPT:
             del self.flagged[next(iter(self.flagged))]
 

@@ -19,6 +19,7 @@ def activity(chat):
 
 async def test_a_session_that_looped_stays_flagged_after_its_end_and_behind_busy_traffic(chat):
     await loop_until_stopped(chat)
+    await chat.decide("step", agent="stock")
     await chat.decide("end")
     busy = [{"type": "step", "session": f"s{number}"} for number in range(RECENT_SESSIONS)]
     await chat.runner.submit(busy, chat.tenant)
