@@ -4,6 +4,7 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 
 from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -29,6 +30,15 @@ _NOBODY = Credential("-", "browser", "nobody", 0, "-")
 _OPEN_TO_REVOKED = (events.post_events, switches.follow_switches)
 
 
+class _AnyName(PathConvertor):
+    """A session's name may hold a slash or a line break."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("any_name", _AnyName())
+
+
 def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Starlette:
     admission = Admission()
 
@@ -52,9 +62,8 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
     async def openapi(request: Request) -> Response:
         return json_response(description())
 
-    # A session's name may hold a slash.
     routes = [
-        Route(op.path.replace("{session}", "{session:path}"), endpoint(op), methods=[op.method])
+        Route(op.path.replace("{session}", "{session:any_name}"), endpoint(op), methods=[op.method])
         for op in OPERATIONS
     ]
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_headers=["authorization", "last-event-id"])

@@ -68,8 +68,10 @@ class Call:
         )
 
     def named(self, part: str) -> str:
-        """A part of the path."""
+        """A part of the path. No browser can put `.` or `..` there, so with `-` the query may give it."""
         name: str = self.request.path_params[part]
+        if name == "-":
+            name = self.request.query_params.get(part, name)
         if not 0 < len(name) <= NAME_CHARS_MAX:
             raise HTTPException(400, f"The name of a {part} has 1 to {NAME_CHARS_MAX} characters.")
         return name
