@@ -95,6 +95,8 @@ export function approvalsPage(params, signal) {
     const report = await post(`approvals/${encodeURIComponent(request.id)}`, review);
     [shown, isDecided] = [report.request ?? { ...request, status: report.status }, report.status !== "pending"];
     fill(outcome, notice(toneOf(report.status), h("strong", `${report.status[0].toUpperCase()}${report.status.slice(1)}. `), report.message)).focus();
+    showDetail(report.request);
+    refresh();
   };
 
   function showRow([request, isOpen]) {
@@ -122,7 +124,7 @@ export function approvalsPage(params, signal) {
     sync(detail, shown ? [[shown, Boolean(current)]] : [], ([request, isOpen]) => showRequest(request, isOpen && decideOn(request)));
   }
 
-  poll(signal, 2000, async () => {
+  const refresh = poll(signal, 2000, async () => {
     const before = shown;
     const requests = await get("approvals", {}, parseExactly);
     if (shown !== before) return; // read before our own decision; another read follows
