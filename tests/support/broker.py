@@ -16,6 +16,12 @@ import trustme
 
 KAFKA = "org.apache.kafka:kafka_2.13:4.3.2+org.slf4j:slf4j-simple:1.7.36"
 TOOLS = "org.apache.kafka:kafka-tools:4.3.2+org.slf4j:slf4j-simple:1.7.36"
+ROLES = "worker", "gateway", "responder", "agent", "reader"
+# With it on, the plain listener is the administrator's.
+_AUTHORIZER = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
+}
 USERNAME, PASSWORD = "guard", "test-only"
 
 
@@ -38,7 +44,8 @@ def _java(artifacts=KAFKA):
 class Kafka:
     """Each node is a broker and a controller. It has a plain listener, and one with TLS and SASL."""
 
-    def __init__(self, folder, nodes=1):
+    def __init__(self, folder, nodes=1, acls=False):
+        self._acls = acls
         self.folder = Path(folder)
         ports = free_ports(3 * nodes)
         self._controllers = ports[2 * nodes :]
@@ -86,6 +93,10 @@ class Kafka:
         producer = "org.apache.kafka.tools.ConsoleProducer"
         return [*_java(TOOLS), producer, "--bootstrap-server", self.address, "--topic", topic, *flags]
 
+    def kafka_acls(self, *arguments):
+        """The command that `kafka-acls.sh` runs."""
+        return [*_java(TOOLS), "org.apache.kafka.tools.AclCommand", *arguments]
+
     def _write_keystore(self, certificate):
         from cryptography.hazmat.primitives import serialization
 
@@ -98,6 +109,7 @@ class Kafka:
     def _configure(self, node, plain, secure):
         listeners = f"PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure}"
         login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        users = " ".join(f'user_{name}="{PASSWORD}"' for name in (USERNAME, *ROLES))
         settings = {
             "node.id": node,
             "process.roles": "broker,controller",
@@ -121,7 +133,8 @@ class Kafka:
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.folder / "keystore.pem",
             "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_{USERNAME}="{PASSWORD}";',
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": f"{login} {users};",
+            **(_AUTHORIZER if self._acls else {}),
         }
         path = self.folder / f"{node}.properties"
         path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))

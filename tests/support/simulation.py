@@ -190,8 +190,8 @@ async def _run(world, steps):
     dice, crowd, workers, sent = world.dice, Crowd(world.dice), [Worker(world)], []
     world.write_journal(policy_change(as_policy(POLICY)))
 
-    def outs(name):
-        return [json.loads(record.value) for record in world.logs[TOPICS[name]]]
+    def outs(name, start=0):
+        return [json.loads(record.value) for record in world.logs[TOPICS[name]][start:]]
 
     for _ in range(steps):
         roll = dice.random()
@@ -209,7 +209,7 @@ async def _run(world, steps):
             world.now += dice.choice([-3000, 6000, 200_000, 1_000_000])
         else:
             world.now += dice.choice([0, 1, 30])
-            for record in crowd.act(outs("verdicts")[crowd.heard :] if roll < 0.4 else []):
+            for record in crowd.act(outs("verdicts", crowd.heard) if roll < 0.4 else []):
                 sent.append((record, (1, len(sent), START_MS)))
                 world.write_journal(*sent[-1])
         await world.lag()

@@ -1,0 +1,110 @@
+"""The action check with 100 tools, beside Microsoft's PolicyEvaluator: python -m benchmarks.actions"""
+
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from guardstream.agents.actions import gate
+from guardstream.agents.case import Case
+from guardstream.agents.engine import Engine
+from guardstream.client.testing import START_MS, as_policy
+from guardstream.schemas.events import Action, Input, Result
+from guardstream.schemas.verdicts import Verdict
+from guardstream.streams.runner import policy_change
+from guardstream.streams.toolkit import toolkit
+
+ROUNDS, SESSIONS, CALLS = 5, 200, 500
+PEER = [
+    "uv",
+    "run",
+    "--quiet",
+    "--no-project",
+    "--with",
+    "agent-governance-toolkit-core",
+    "python",
+    "-W",
+    "ignore",
+]
+PLAIN = {"permissions": ["orders:write"]}
+STRICT = {
+    **PLAIN,
+    "schema": {"type": "object", "required": ["order"], "properties": {"order": {"type": "integer"}}},
+    "conditions": ["args.order < 1000000"],
+}
+
+
+def gate_alone(engine, actions):
+    cases, rules = [], engine.judge.rules
+    for action in actions:
+        session = engine.sessions[f"default/{action.session}".encode()]
+        run = session.runs[session.run]
+        verdict = Verdict("", action.id, "default", session.name, run.name, None, "allow", (), rules.version)
+        cases.append(Case(session, run, run.agents[""], action, rules, verdict))
+    start = time.process_time()
+    for case in cases:
+        gate.check_action(case, engine.out)
+    return time.process_time() - start, [case.verdict for case in cases]
+
+
+def whole_engine(engine, actions):
+    entries = [
+        (offset, START_MS, action, None, None) for offset, action in enumerate(actions, engine.position)
+    ]
+    start = time.process_time()
+    engine.apply(entries)
+    return time.process_time() - start, [verdict for _, verdict in engine.out.items]
+
+
+def session_costs(judge, settings):
+    """µs for each call of a session in turn. Half of the tools write, after untrusted results."""
+    tools = {f"tool_{n}": {"effect": "write" if n % 2 else "read", **settings} for n in range(100)}
+    engine, names, costs = Engine(0, toolkit(b"key")), [f"s{n}" for n in range(SESSIONS)], []
+
+    def untimed(records):
+        engine.apply(
+            (offset, START_MS, record, None, None) for offset, record in enumerate(records, engine.position)
+        )
+        engine.out.discard()
+
+    untimed([policy_change(as_policy({"limits": {"actions": 10**6}, "tools": tools}))])
+    untimed([Input(session=name, text="Sort out my orders") for name in names])
+    for n in range(CALLS):
+        call = {"id": f"a{n}", "tool": f"tool_{n % 100}", "subject": "ana", "roles": ("editor",)}
+        actions = [
+            Action(session=s, args={"order": n, "note": "asked for by the customer"}, **call) for s in names
+        ]
+        seconds, verdicts = judge(engine, actions)
+        assert [verdict.decision for verdict in verdicts] == ["allow"] * SESSIONS
+        costs.append(seconds / SESSIONS * 1e6)
+        untimed([Result(session=name, action=f"a{n}", output=f"order {n} is ready") for name in names])
+    return costs
+
+
+def main():
+    script = Path(__file__).parent / "peers/governance_toolkit.py"
+    cases = {
+        "the gate: permissions, commands, URLs, paths, taint, budgets, rates, loops": (gate_alone, PLAIN),
+        "the gate, with a JSON Schema and a CEL condition on each tool": (gate_alone, STRICT),
+        "the whole engine: the gate, sessions, repeats, masking and audit": (whole_engine, PLAIN),
+    }
+    peer, ours = [], {name: [] for name in cases}
+    for _ in range(ROUNDS):
+        peer.append(float(subprocess.check_output([*PEER, script], cwd=script.parent)))
+        for name, case in cases.items():
+            ours[name].append(session_costs(*case))
+    print(f"µs of CPU for one action, median of {ROUNDS} rounds")
+    print(f"{statistics.median(peer):6.1f}  PolicyEvaluator, 100 rules")
+    for name, rounds in ours.items():
+        every, early, late = (
+            statistics.median(statistics.fmean(costs[part]) for costs in rounds)
+            for part in (slice(None), slice(3, 8), slice(-5, None))
+        )
+        share = every / statistics.median(peer)
+        print(
+            f"{every:6.1f}  {name}: {share:.2f} of that; {early:.1f} at the 10th event, {late:.1f} at the 1,000th"
+        )
+
+
+if __name__ == "__main__":
+    main()
