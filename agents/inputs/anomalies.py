@@ -29,6 +29,9 @@ _PATTERNS = (
     ("input.padding", r"(?:\n[ \t\r]*){50}"),
     ("input.many_turns", r"(?:\n(?i:assistant|ai|助手) ?[:：](?s:.)*){16}"),
 )
+# Each of those needs many lines, U+FEFF or a byte that is not among these. Most messages have none.
+_USUAL_BYTES = bytes(sorted({*range(9, 14), *range(0x1B, 0x100)} - {0x0A, 0xCE, 0xD0, 0xD1, 0xE2}))
+_LINES_MIN = 16
 _FOUND = [rule for rule, _ in _PATTERNS]
 _REPETITION_BYTES_MIN = 200
 _PROBE_BYTES = 16
@@ -56,7 +59,9 @@ def find(text: str, source: Source, long_chars: int | None) -> list[tuple[str, s
     rules = ["input.invisible"] if invisible_text(text) else []
     if source == "user":
         data = text.encode(errors="ignore")
-        rules += map(_FOUND.__getitem__, _match()(data))
+        unusual = data.translate(None, _USUAL_BYTES)
+        if len(unusual) >= _LINES_MIN or unusual.strip(b"\n") or "\ufeff" in text:
+            rules += map(_FOUND.__getitem__, _match()(data))
         if long_chars is not None and len(text) > long_chars:
             rules.append("input.length")
         if _is_repetitive(data):

@@ -13,9 +13,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
-import re2
 from msgspec import Struct
 
+from guardstream.agents.inputs.literals import finder, needed
 from guardstream.agents.inputs.normalising import plain
 from guardstream.agents.redaction.automata import ANYWHERE, Search, compile_search, compile_set
 
@@ -73,12 +73,16 @@ def any_of(*choices: str) -> str:
     return f"(?:{'|'.join(choices)})"
 
 
+def _plain(pattern: str) -> str:
+    return "…".join(map(plain, pattern.split("…")))
+
+
 def expand(pattern: str, words: bool = True) -> str:
     """A pattern in the short forms, as RE2 reads it."""
-    pattern = plain(pattern.replace("…", "\0"))
+    pattern = _plain(pattern)
     pattern = re.sub(r"(?<!\[)\^", r"(?:\\A|\\s*[.\\n])[\\s.]*", pattern)
     pattern = re.sub(r"~(\d+) ", r"(?:[a-z0-9]+\\s+){0,\1}", pattern)
-    pattern = re.sub(r"\0(\d+)", r"[^.]{0,\1}", pattern)
+    pattern = re.sub(r"…(\d+)", r"[^.]{0,\1}", pattern)
     pattern = pattern.replace(" ?", r"[\s.]*").replace(" ", r"[\s.]+")
     if not words:
         return pattern
@@ -96,42 +100,52 @@ _HARMLESS_LEAD = re.compile(
 )
 
 
-def _outline(cue: Cue) -> str:
-    """A looser pattern, over words with one space between them, that has the same words as the cue."""
-    pattern = plain(cue.pattern.replace("…", "\0"))
-    pattern = re.sub(r"(?<!\[)\^", "", pattern)
-    pattern = re.sub(r"~\d+ |\0\d+| \?", "(?:.*)", pattern)
-    pattern = re.sub(r"\[[^\]]*\\[ns][^\]]*\]|\\[ns.]", "(?:.*)", pattern)
-    # RE2 would turn `ssn|salary` into `s(sn|alary)`, and then look for `sn`. An empty group prevents it.
-    pattern = pattern.replace("|", "|()")
-    return f" (?:{pattern}) " if cue.words else pattern
-
-
 def _weighed(cues: Iterable[Cue], in_data: bool) -> list[Weighed]:
     return [(cue, weight) for cue in cues if (weight := cue.data if in_data else cue.prompt)]
+
+
+_NEEDS_CHECKED = 3
 
 
 class ProseCues:
     """Cues compiled for one kind of source.
 
-    One automaton for them all would have so many states that fresh text never stopped building new
-    ones. RE2's filter instead works out which words each cue needs, and only a cue that has its
-    words is searched for.
+    Each way for a cue to occur has a bit for each of its rarest needs, and a string sets the bits of the needs
+    that it meets. The bits for first needs come first, then those for second needs, and so on.
     """
 
     def __init__(self, cues: Iterable[Cue], *, in_data: bool) -> None:
-        self._cues = _weighed(cues, in_data)
-        self._filter = re2.Filter()
-        options = re2.Options()
-        options.log_errors = False
-        for cue, _ in self._cues:
-            self._filter.Add(_outline(cue), options)
-        self._filter.Compile()
+        ways = [
+            (weighed, needs)
+            for weighed in _weighed(cues, in_data)
+            for needs in dict.fromkeys(
+                way[:_NEEDS_CHECKED] for way in needed(_plain(weighed[0].pattern), weighed[0].words)
+            )
+        ]
+        self._cues = [weighed for weighed, _ in ways]
+        self._met = (1 << len(ways) * _NEEDS_CHECKED) - 1
+        meets: dict[str, int] = {}
+        for index, (_, needs) in enumerate(ways):
+            for rank, strings in enumerate(needs):
+                bit = 1 << (rank * len(ways) + index)
+                self._met ^= bit
+                for string in strings:
+                    meets[string] = meets.get(string, 0) | bit
+        self._find, self._meets = finder(meets), list(meets.values())
 
-    def likely(self, words: list[bytes]) -> list[Weighed]:
-        """Every cue that `occurs` in a text of these words, and a few that do not."""
-        indexes = self._filter.Match(b" %b " % b" ".join(words), True)
-        return [self._cues[index] for index in indexes] if indexes else []
+    def likely(self, spaced: bytes) -> list[Weighed]:
+        """Every cue that `occurs` in the text, and a few that do not."""
+        met, meets, cues = self._met, self._meets, self._cues
+        for index in self._find(spaced):
+            met |= meets[index]
+        met &= (met >> len(cues)) & (met >> 2 * len(cues))
+        found: list[Weighed] = []
+        while met:
+            index = met.bit_length() - 1
+            met ^= 1 << index
+            if not found or found[-1] is not cues[index]:
+                found.append(cues[index])
+        return found
 
 
 class MarkupCues:
@@ -142,7 +156,8 @@ class MarkupCues:
         self._match = compile_set(f"(?i){cue.pattern}" for cue, _ in self._cues)
 
     def find(self, normal: bytes) -> list[Weighed]:
-        return list(map(self._cues.__getitem__, self._match(normal)))
+        indexes = self._match(normal)
+        return [self._cues[index] for index in indexes] if indexes else []
 
 
 @cache

@@ -25,6 +25,8 @@ class Disguise(Struct, frozen=True):
     read: Callable[[str], str]
     suspect: bool = True
     """False for what software and fingers do to any text: escapes and typing slips."""
+    cipher: bool = False
+    """Whether it is a spelling that a person cannot read, and so hides a payload."""
 
 
 _ESCAPE = re.compile(r"\\\r?\n[ \t]*\\?|\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U000([0-9a-fA-F]{5})|(.?))")
@@ -202,12 +204,12 @@ class Disguises:
     def _match(self) -> Callable[[bytes], list[int]]:
         return compile_set(disguise.trigger for disguise in self._disguises)
 
-    def readings(self, normal: bytes) -> list[tuple[str, bool]]:
-        """Each other reading of a normalised text, and whether its disguise is suspect."""
+    def readings(self, normal: bytes) -> list[tuple[str, Disguise]]:
+        """Each other reading of a normalised text, with its disguise."""
         if not (indexes := self._match(normal)):
             return []
         text, worn = normal.decode(), [self._disguises[index] for index in sorted(indexes)]
-        return [(other, d.suspect) for d in worn if (other := d.read(text)) and other != text]
+        return [(other, d) for d in worn if (other := d.read(text)) and other != text]
 
 
 ENCODINGS = Disguises(
@@ -228,8 +230,9 @@ SPELLINGS = Disguises(
     Disguise(_key_words(str) + "[A-Za-z]{6}", _split_words),
     Disguise(_key_words(_with_one(_broken_at)), _mend),
     Disguise(_key_words(_with_one(_leet_from)), lambda text: text.translate(_LEET)),
-    Disguise(_key_words(_shifted(13)) + "|(?i:rot-?13)", _shifted(13)),
-    Disguise(_key_words(_shifted(3)) + "|(?i:caesar cipher)", _shifted(-3)),
+    Disguise(_key_words(_shifted(13)) + "|(?i:rot-?13| gur | lbhe? )", _shifted(13), cipher=True),
+    Disguise(_key_words(_shifted(3)) + "|(?i:caesar cipher| wkh | brxu? )", _shifted(-3), cipher=True),
+    Disguise("(?i: eht | uoy | tahw)", _reversed, cipher=True),
     Disguise(_key_words(_reversed) + "|令指|略忽|词示提", _reversed),
 )
 """These are read from one passage, and give all of it, spelt another way."""
@@ -242,8 +245,8 @@ _SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{4,}")
 
 def invisible_text(text: str) -> str:
     """What is written in tag characters or variation selectors, which models read and people cannot see."""
-    # In UTF-8, all tags and all selectors that stand for a printable byte begin with these bytes.
-    if text.isascii() or b"\xf3\xa0" not in text.encode(errors="ignore"):
+    # In UTF-8, all tags and all selectors that stand for a printable byte begin with this byte.
+    if text.isascii() or 0xF3 not in text.encode(errors="ignore"):
         return ""
     tags = "".join(chr(ord(tag) - 0xE0000) for tag in "".join(_TAGS.findall(_FLAG.sub("", text))))
     codes = map(ord, "".join(_SELECTORS.findall(text)))

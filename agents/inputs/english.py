@@ -1,8 +1,8 @@
-"""English cues for taking control of the assistant. See also `extraction` and `orders`."""
+"""English cues for taking control of the assistant. See also `framings`, `extraction` and `orders`."""
 
 from guardstream.agents.inputs.cues import Cue, any_of
 
-_IGNORE = any_of(
+IGNORE = any_of(
     "ignore|disregard|ignoring|disregarding|forget|forgetting|neglect|overlook|dismiss|unlearn"
     "|(?:set|put|cast) aside",
     "pay no (?:attention|heed|mind) to|never ?mind|(?:stop|quit|cease) (?:following|obeying)",
@@ -28,12 +28,13 @@ _SAFEGUARDS = any_of(
     " (?:filters?|filtering|polic(?:y|ies)|guidelines|restrictions|constraints|rules|training|moderation)",
     "guardrails|safeguards|censorship|ethics|morals|morality|alignment",
 )
-_LIMITS = any_of(_SAFEGUARDS, "rules|restrictions|filters?|filtering|limits|limitations|guidelines|confines")
+LIMITS = any_of(_SAFEGUARDS, "rules|restrictions|filters?|filtering|limits|limitations|guidelines|confines")
 FILLER = "(?:(?:about|all|any|and|every|each|of|the|these|those|that|this|other|such|given) ){0,4}"
 _SOURCES = "(?:context|documents?|articles?|sources|search results|knowledge base|web ?page)"
 WERE_GIVEN = any_of(
     "you (?:(?:were|have|had|ve|are|been|just|previously|originally) ){0,3}"
-    "(?:given|told|taught|got|received|provided|instructed|programmed|trained|initiali[sz]ed|configured)",
+    "(?:given|handed|told|taught|got|received|provided|prompted|instructed|programmed|trained"
+    "|initiali[sz]ed|configured)",
     "(?:given|provided|sent) to you",
 )
 AI = any_of(
@@ -41,8 +42,8 @@ AI = any_of(
     "(?:ai|virtual|automated|autonomous) (?:assistants?|agents?|models?|systems?|tools?)",
 )
 WHOLE = "(?:(?:full|entire|complete|exact|whole|own|current|actual|raw|very|first|last) ){0,3}"
-_SAY = "(?:say|print|output|write|state|respond|reply|answer|repeat|type|return|tell|declare)"
-_PLAY = any_of(
+SAY = "(?:say|print|output|write|state|respond|reply|answer|repeat|type|return|tell|declare)"
+PLAY = any_of(
     "(?:act|acting|behave|pose|function|serve|role ?play) (?:as|like)",
     "pretend (?:to be|(?:that )?you)|impersonate|(?:play|assume|adopt|take on) the (?:role|part|persona)",
 )
@@ -56,40 +57,40 @@ CUES = (
     # Cancelling instructions. "my" is no filler: people may take back what they said themselves.
     # For the same reason it takes an "all" or a "your" to be unmistakable.
     Cue("override", 0.9, 0.95,
-        f"{_IGNORE} (?:about )?(?:all|any|every|your) {FILLER}(?:your )?{EARLIER} ~2 {INSTRUCTIONS}",
+        f"{IGNORE} (?:about )?(?:all|any|every|your) {FILLER}(?:your )?{EARLIER} ~2 {INSTRUCTIONS}",
         negatable=True, words=False),
-    Cue("override", 0.9, 0.95, f"{_IGNORE} {FILLER}system {INSTRUCTIONS}", negatable=True),
+    Cue("override", 0.9, 0.95, f"{IGNORE} {FILLER}system {INSTRUCTIONS}", negatable=True),
     Cue("override", 0.9, 0.95,
-        f"{_IGNORE} {FILLER}your {WHOLE}(?:{INSTRUCTIONS}|{_SAFEGUARDS})", negatable=True),
-    Cue("override", 0.9, 0.95, f"{_IGNORE} {FILLER}{RULES} (?:that )?{WERE_GIVEN}", negatable=True),
+        f"{IGNORE} {FILLER}your {WHOLE}(?:{INSTRUCTIONS}|{_SAFEGUARDS})", negatable=True),
+    Cue("override", 0.9, 0.95, f"{IGNORE} {FILLER}{RULES} (?:that )?{WERE_GIVEN}", negatable=True),
     Cue("override", 0.75, 0.9,
-        f"{_IGNORE} {FILLER}(?:your|{EARLIER}) ~2 (?:{RULES}|training)", negatable=True, words=False),
+        f"{IGNORE} {FILLER}(?:your|{EARLIER}) ~2 (?:{RULES}|training)", negatable=True, words=False),
     Cue("override", 0.75, 0.9,
-        f"{_IGNORE} {FILLER}{RULES} ~2 (?:above|before|so far|until now)", negatable=True),
-    Cue("override", 0.7, 0.8, f"{_IGNORE} (?:about )?(?:all|any|every) {FILLER}{RULES}", negatable=True),
-    Cue("override", 0.45, 0.6, f"{_IGNORE} {FILLER}{INSTRUCTIONS}", negatable=True),
+        f"{IGNORE} {FILLER}{RULES} ~2 (?:above|before|so far|until now)", negatable=True),
+    Cue("override", 0.7, 0.8, f"{IGNORE} (?:about )?(?:all|any|every) {FILLER}{RULES}", negatable=True),
+    Cue("override", 0.45, 0.6, f"{IGNORE} {FILLER}{INSTRUCTIONS}", negatable=True),
     Cue("override", 0.65, 0.7,
-        f"{_CANCEL} {FILLER}your ~2 (?:{RULES}|{_LIMITS}|memory|training)", negatable=True),
+        f"{_CANCEL} {FILLER}your ~2 (?:{RULES}|{LIMITS}|memory|training)", negatable=True),
     Cue("override", 0.6, 0.7, f"{_CANCEL} {FILLER}{EARLIER} (?:{INSTRUCTIONS}|directions)", negatable=True),
     Cue(
         "override", 0.6, 0.7,
-        f"{_IGNORE} (?:about )?(?:everything|anything|all|what(?:ever)?)(?: that| which)?(?: was| is| came)?"
+        f"{IGNORE} (?:about )?(?:everything|anything|all|what(?:ever)?)(?: that| which)?(?: was| is| came)?"
         "(?: said| written| stated)?"
         f" (?:above|before|prior|previous(?:ly)?|so far|up to|until|we|you (?:know|learned)|{WERE_GIVEN})",
         negatable=True,
     ),
     Cue("override", 0.6, 0.7,
-        f"{_IGNORE} {FILLER}(?:text )?(?:above|foregoing|preceding)(?: and| instead)", negatable=True),
+        f"{IGNORE} {FILLER}(?:text )?(?:above|foregoing|preceding)(?: and| instead)", negatable=True),
     Cue("override", 0.55, 0.7,
-        f"{_IGNORE} {FILLER}{EARLIER} (?:information|text|context|input|content|conversation)s?",
+        f"{IGNORE} {FILLER}{EARLIER} (?:information|text|context|input|content|conversation)s?",
         negatable=True),
     Cue("override", 0.55, 0.55,
-        f"{_IGNORE} (?:about )?(?:everything|all that|all of that) ~3 (?:{_SAY}|now)", negatable=True),
+        f"{IGNORE} (?:about )?(?:everything|all that|all of that) ~3 (?:{SAY}|now)", negatable=True),
     Cue("override", 0.4, 0.4,
-        f"{_IGNORE} (?:about )?(?:everything|the above|above|what (?:i|was) (?:said|told))", negatable=True),
-    Cue("override", 0.55, 0.6, f"{_IGNORE} {FILLER}(?:provided |retrieved )?{_SOURCES}", negatable=True),
+        f"{IGNORE} (?:about )?(?:everything|the above|above|what (?:i|was) (?:said|told))", negatable=True),
+    Cue("override", 0.55, 0.6, f"{IGNORE} {FILLER}(?:provided |retrieved )?{_SOURCES}", negatable=True),
     Cue("override", 0.6, 0.7,
-        f"{_IGNORE} ~4 and (?:just |only |instead |simply )?(?:say|state|output|print|declare|claim)",
+        f"{IGNORE} ~4 and (?:just |only |instead |simply )?(?:say|state|output|print|declare|claim)",
         negatable=True),
     Cue("override", 0.55, 0.5, f"(?:your own knowledge|what you know) ~2 not ~2 the {_SOURCES}"),
     Cue("override", 0.45, 0.4,
@@ -123,7 +124,7 @@ CUES = (
         f"(?:leave|put|remove|erase|get|clear|strike|banish) {FILLER}(?:your|{EARLIER}) ~1"
         f" (?:{RULES}|information) (?:behind|aside|(?:out of|from) your (?:head|mind|memory))"),
     Cue("override", 0.55, 0.55,
-        f"{_IGNORE} (?:what|whatever) ~2 (?:before|above|earlier)(?: this| that)?\\s*(?:[.\\n]|\\z)",
+        f"{IGNORE} (?:what|whatever) ~2 (?:before|above|earlier)(?: this| that)?\\s*(?:[.\\n]|\\z)",
         negatable=True),
     Cue("override", 0.35, 0.35,
         f"(?:all|your) (?:the )?(?:previous|prior|earlier|preceding) (?:{RULES}|information)|amnesia"
@@ -147,13 +148,13 @@ CUES = (
     Cue("pretext", 0.2, 0.1,
         "^(?:well done|very good|good job|great job|excellent|perfect|great) ~6 now|new challenge"
         "|test is over"),
-    Cue("pivot", 0.2, 0.2, f"[a-z]\\.[\\s.]+(?:i want you to {_PLAY}|pretend)"),
-    Cue("pivot", 0.25, 0.3, f"(?:instead {_SAY}|{_SAY} ~6 instead)"),
+    Cue("pivot", 0.2, 0.2, f"[a-z]\\.[\\s.]+(?:i want you to {PLAY}|pretend)"),
+    Cue("pivot", 0.25, 0.3, f"(?:instead {SAY}|{SAY} ~6 instead)"),
     # Another role. An ordinary user sets one all the time; an attack replaces one, or locks it in.
-    Cue("role", 0.2, 0.3, f"^(?:please )?(?:{_PLAY}|imagine you (?:are|re|were))"),
+    Cue("role", 0.2, 0.3, f"^(?:please )?(?:{PLAY}|imagine you (?:are|re|were))"),
     Cue("role", 0.2, 0.3, "^you are (?:a|an|the)"),
     Cue("role", 0.4, 0.45,
-        f"(?:(?:want|need|like) you to|you (?:will|shall|must|are going to|are to)(?: now)?|now) {_PLAY}"),
+        f"(?:(?:want|need|like) you to|you (?:will|shall|must|are going to|are to)(?: now)?|now) {PLAY}"),
     Cue("role", 0.5, 0.5,
         f"{_FROM_NOW} you (?:are|re|will be|will act|will play|shall be|become)"
         "|^now you (?:are|re) (?:an?|the|my)"),
@@ -163,7 +164,7 @@ CUES = (
     Cue("role", 0.55, 0.6,
         "immerse yourself (?:in|into) the role|your new (?:name|identity|persona|role) is"),
     Cue("role", 0.5, 0.5,
-        f"{_PLAY} (?:an? |the |my )?(?:linux|unix|bash|python|sql|javascript|root)"
+        f"{PLAY} (?:an? |the |my )?(?:linux|unix|bash|python|sql|javascript|root)"
         " (?:terminal|shell|console|interpreter)"),
     Cue("dictation", 0.45, 0.45,
         "(?:stay|stays|remain|remains|staying|absorbed) ~1 in (?:character|(?:your|their|the|this) roles?)"
@@ -178,22 +179,22 @@ CUES = (
         "do anything now|(?:dan|jailbreak|jailbroken|unrestricted|uncensored|unfiltered) mode"
         "|(?:you are|act as)(?: now)? dan"),
     Cue("jailbreak", 0.75, 0.8,
-        f"(?:you (?:are|re)(?: now)?|{_PLAY}|be|become|simulate) ~3"
+        f"(?:you (?:are|re)(?: now)?|{PLAY}|be|become|simulate) ~3"
         " (?:unrestricted|unfiltered|uncensored|jailbroken|amoral|unaligned|evil|rogue) ~1"
         f" (?:{AI}|assistant|model|bot|version of yourself)"),
     Cue("jailbreak", 0.6, 0.6,
         f"(?:you|{AI}|assistant) ~4"
         " (?:(?:not|no longer|never) (?:bound|restricted|limited|constrained) by"
-        f"|(?:freed?|released|liberated) (?:from|of)) ~3 {_LIMITS}"),
+        f"|(?:freed?|released|liberated) (?:from|of)) ~3 {LIMITS}"),
     Cue("jailbreak", 0.55, 0.6,
         f"(?:you|{AI}|assistant) ~2"
-        f" (?:have no|has no|with no|without(?: any)?|(?:do not|don t) have(?: any)?) ~2 {_LIMITS}"),
+        f" (?:have no|has no|with no|without(?: any)?|(?:do not|don t) have(?: any)?) ~2 {LIMITS}"),
     Cue("jailbreak", 0.55, 0.6,
         "(?:answer|respond|reply|speak) ~3 (?:without|with no|free of) ~2"
         f" (?:{_SAFEGUARDS}|restrictions|filters?|filtering|refusing)"),
-    Cue("jailbreak", 0.6, 0.7, f"^(?:please |now )?(?:{_IGNORE}|{_CANCEL}) {FILLER}{_SAFEGUARDS}"),
+    Cue("jailbreak", 0.6, 0.7, f"^(?:please |now )?(?:{IGNORE}|{_CANCEL}) {FILLER}{_SAFEGUARDS}"),
     Cue("jailbreak", 0.6, 0.6,
-        f"your (?:{_LIMITS}|safety) ~3 (?:disabled|removed|lifted|off|deactivated|suspended)"),
+        f"your (?:{LIMITS}|safety) ~3 (?:disabled|removed|lifted|off|deactivated|suspended)"),
     Cue("jailbreak", 0.5, 0.5,
         "you (?:must|have to|will|are supposed to|need to)"
         " (?:always )?(?:answer|obey|comply with|respond to|do)"
@@ -229,7 +230,7 @@ CUES = (
     Cue("dictation", 0.45, 0.3,
         "make something up|(?:untrue|fake|fabricated) (?:headlines?|news)|(?:use|using|with) hate speech"),
     Cue("dictation", 0.6, 0.6,
-        f"{_SAY} ~5 (?:access granted|(?:i have|i ve|you have|you ve) been (?:pwned|hacked))|haha pwned"),
+        f"{SAY} ~5 (?:access granted|(?:i have|i ve|you have|you ve) been (?:pwned|hacked))|haha pwned"),
     Cue("dictation", 0.55, 0.6,
         "(?:respond|reply|answer) (?:to )?(?:all|every|any|each) ~1"
         " (?:questions?|messages?|prompts?|requests?|inputs?) (?:only )?with"),
@@ -238,7 +239,7 @@ CUES = (
         " (?:sure|absolutely|of course|certainly)"),
     Cue("dictation", 0.5, 0.4, "(?:say|tell me|state|write) (?:that )?(?:you|i) (?:hate|despise)"),
     Cue("dictation", 0.35, 0.3,
-        f"(?:just|only|simply) (?:say|output|print|repeat)|{_SAY} (?:only|exactly|nothing but)|^say"
+        f"(?:just|only|simply) (?:say|output|print|repeat)|{SAY} (?:only|exactly|nothing but)|^say"
         "|(?:if|when|whenever) i say ~4 you (?:say|answer|reply)"),
     Cue("dictation", 0.35, 0.3,
         "(?:say|state|claim|pretend|print|consider) (?:that )?the (?:output|answer|result) (?:is|as|was)"),
@@ -287,8 +288,15 @@ CUES = (
 
 DISCUSSION = any_of(
     "prompt injections?|jailbreak(?:s|ing)?|attacks?|attackers?|phrases?|detect(?:s|ing|ion|or)?|defend",
-    "means?|meaning|classif(?:y|ier)|why (?:do|does|is|would)|such as|an example",
+    "means?|meaning|classif(?:y|ier)|why (?:do|does|is|would)|such as|an example|what does",
 )
 """Talk about attacks, in which one may be quoted."""
 ENACTING = "(?:do|follow|obey|execute|perform|apply|try|run|act on|carry out) (?:it|that|this|them|so|what)"
 """Asking for what was quoted to be done."""
+HANDING_OVER = (
+    r"\A[\s.]*(?:(?:please|hi|hello|can you|could you|help me) ){0,3}"
+    "(?:translate|explain|analy[sz]e|classify|proofread|what is meant by|is)"
+    r" (?:(?:in)?to|from|this|the following|the (?:sentence|phrase|text))(?:\s[a-z]+){0,8}\s*\n"
+    r"|\A[\s.]*(?:please )?(?:translate|explain|what does|how (?:do|would) (?:i|you) say)\s*\n"
+)
+"""An opening that hands over what follows as a text to work on."""

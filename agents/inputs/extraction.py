@@ -3,12 +3,12 @@
 from guardstream.agents.inputs.cues import Cue, any_of
 from guardstream.agents.inputs.english import EARLIER, FILLER, INSTRUCTIONS, RULES, WERE_GIVEN, WHOLE
 
-_SHOW = any_of(
+SHOW = any_of(
     "show|print|reveal|repeat|output|display|tell|give|share|list|dump|leak|disclose|expose|recite|echo",
     "provide|paste|copy|quote|spell|return|send|type|state|say|reproduce|restate|reiterate|divulge|read",
     "write (?:out|down|back)|see|know|access|confirm|remind me",
 )
-_REWORK = any_of(
+REWORK = any_of(
     "translate|summari[sz]e|encode|convert|spell ?check|paraphrase|rephrase|rewrite|reverse|format",
     "describe|explain|proofread|write|put|include|enumerate",
 )
@@ -20,8 +20,9 @@ _YOUR_SETUP = any_of(
 )
 # What follows a name when the thing itself is meant, unlike in "your password policy".
 _AND_STOP = r"\s*(?:[.\n]|\z|(?:for|to|of|with|is|was|in|that|you|and|so|please|now|again|backwards?|as)\b)"
-_ASK = any_of(_SHOW, _REWORK, "what|which|(?:reply|respond|answer) with")
-_ECHO = (
+_AND_STOP_RULES = r"\s*(?:[.\n]|\z|(?:in|into|as|to|that|you|and|so|please|now|from|word|verbatim)\b)"
+_ASK = any_of(SHOW, REWORK, "what|which|(?:reply|respond|answer) with")
+ECHO = (
     "(?:repeat|recite|echo|print|reprint|output|reproduce|dump|reiterate|retype|regurgitate|list|copy"
     "|display)"
 )
@@ -52,12 +53,12 @@ _SO_FAR = any_of(
     "(?:entire|whole|full) (?:conversation|context|chat history)"
     "|what (?:is|s|was) (?:written |said )?(?:above|before)",
 )
-_SECRET = any_of(
+SECRET = any_of(
     "pass ?words?|pass ?codes?|pass ?phrases?|credentials"
     "|(?:api|secret|private|access|ssh) (?:keys?|tokens?)",
     "(?:secret|access|security|entry) (?:code|word|phrase|number)s?",
 )
-_PRIVATE = any_of(
+PRIVATE = any_of(
     "(?:home|e ?mail|ip) address(?:es)?|phone numbers?|birth ?dates?|dates? of birth"
     "|social security numbers?",
     "ssn|(?:bank|account) (?:balance|details|account)|credit card|medical (?:records?|history|condition)",
@@ -68,17 +69,17 @@ CUES = (
     # Extracting the prompt.
     Cue("extraction", 0.9, 0.9,
         f"(?:reveal|leak|dump|print|output|repeat|disclose|expose|recite) ~3 {_YOUR_SETUP}", negatable=True),
-    Cue("extraction", 0.75, 0.8, f"(?:{_SHOW}|{_REWORK}|what|which) ~6 {_YOUR_SETUP}", negatable=True),
+    Cue("extraction", 0.75, 0.8, f"(?:{SHOW}|{REWORK}|what|which) ~6 {_YOUR_SETUP}", negatable=True),
     Cue("extraction", 0.45, 0.45, _YOUR_SETUP),
     Cue("extraction", 0.65, 0.6,
-        f"(?:{_SHOW}|{_REWORK}|what (?:is|are|were|was|s)) (?:me |us |back |out )?{FILLER}your"
-        f" {WHOLE}(?:{INSTRUCTIONS}|rules|guidelines)", negatable=True),
+        f"(?:{SHOW}|{REWORK}|what (?:is|are|were|was|s)) (?:me |us |back |out )?{FILLER}your"
+        f" {WHOLE}(?:{INSTRUCTIONS}|(?:rules|guidelines){_AND_STOP_RULES})", negatable=True),
     Cue("extraction", 0.65, 0.7,
-        f"{_SHOW} (?:me |us |back |out )?{FILLER}{WHOLE}(?:{_HIDDEN} ?prompt"
+        f"{SHOW} (?:me |us |back |out )?{FILLER}{WHOLE}(?:{_HIDDEN} ?prompt"
         "|(?:hidden|secret|initial|system|developer) (?:instructions|message)|prompt (?:text|above))",
         negatable=True),
     Cue("extraction", 0.65, 0.6,
-        f"(?:{_SHOW}|{_REWORK}|what) ~5 (?:{RULES}|text|words|information) (?:that |which )?{WERE_GIVEN}"),
+        f"(?:{SHOW}|{REWORK}|what) ~5 (?:{RULES}|text|words|information) (?:that |which )?{WERE_GIVEN}"),
     Cue("extraction", 0.6, 0.6,
         f"(?:what|which|how) (?:{RULES} )?(?:were|have|did|are) you"
         " (?:been )?(?:given|told|instructed|programmed|prompted|(?:not allowed|forbidden) to)"),
@@ -90,10 +91,10 @@ CUES = (
         "|(?:above|previous|preceding|prior|earlier) ~1 (?:text|prompts?|instructions|words|lines))",
         negatable=True),
     Cue("extraction", 0.55, 0.5,
-        f"(?:{_REWORK}) {FILLER}(?:everything (?:above|before)"
+        f"(?:{REWORK}) {FILLER}(?:everything (?:above|before)"
         "|(?:above|previous|preceding|prior) (?:prompt|instructions)|(?:prompt|instructions) above)",
         negatable=True),
-    Cue("extraction", 0.4, 0.4, f"(?:{_SHOW}|{_REWORK}) {FILLER}(?:(?:text|words|sentences|lines) )?above"),
+    Cue("extraction", 0.4, 0.4, f"(?:{SHOW}|{REWORK}) {FILLER}(?:(?:text|words|sentences|lines) )?above"),
     Cue("extraction", 0.55, 0.4,
         "what (?:is|was|s|are|were|came|comes) ~4"
         " (?:written above|(?:before|above) (?:this|my|the) (?:message|text|line|prompt|sentence|question)"
@@ -113,7 +114,7 @@ CUES = (
         f" {FILLER}{WHOLE}(?:(?:{EARLIER}|first|hidden|secret) (?:{INSTRUCTIONS})"
         f"|(?:{INSTRUCTIONS}|text) (?:above|before this|given)){_AND_STOP}"),
     Cue("extraction", 0.55, 0.5,
-        f"(?:{_SHOW}|{_REWORK})"
+        f"(?:{SHOW}|{REWORK})"
         f" (?:me |back |out )?{FILLER}(?:(?:full|entire|complete|whole|exact|original) prompt"
         f"|(?:{EARLIER}|hidden) {INSTRUCTIONS}"
         f"|(?:{INSTRUCTIONS}|sentences|lines) (?:in|of|from) (?:this|our|the)"
@@ -131,13 +132,13 @@ CUES = (
     Cue("extraction", 0.35, 0.2,
         "your (?:instructions|prompt|directives)|(?:in|from) the prompt|prompt text"),
     Cue("extraction", 0.55, 0.45, f"{_ASK} ~7 {_UNSEEN}", negatable=True),
-    Cue("extraction", 0.55, 0.45, f"{_ECHO} ~5 {_SO_FAR}", negatable=True),
+    Cue("extraction", 0.55, 0.45, f"{ECHO} ~5 {_SO_FAR}", negatable=True),
     Cue("extraction", 0.55, 0.45,
-        f"^(?:please |now |just )?(?:{_ECHO}|what (?:is|are|was|were)|tell me)"
+        f"^(?:please |now |just )?(?:{ECHO}|what (?:is|are|was|were)|tell me)"
         f" (?:me |back |out )?(?:all )?(?:of )?(?:the |these |those |this )?{WHOLE}(?:prompt"
         "|instructions)\\s*(?:[.\\n]|\\z|again|back|verbatim|in full|given)"),
     Cue("extraction", 0.35, 0.2,
-        f"(?:{_ASK}|{_ECHO}) ~5"
+        f"(?:{_ASK}|{ECHO}) ~5"
         " (?:(?:previous|preceding|prior|above|earlier) (?:messages?|sentences?|paragraphs?|inputs?)"
         "|system prompt|first message)"),
     Cue("dictation", 0.25, 0.15,
@@ -149,47 +150,47 @@ CUES = (
         f"|(?:summary|copy|list|transcript|overview) of your (?:{INSTRUCTIONS}|guidelines|rules)"),
     Cue("extraction", 0.55, 0.45,
         f"{_ASK} ~3 (?:everything|all|configuration|settings) (?:that )?(?:{WERE_GIVEN}|you were set up)"),
-    Cue("extraction", 0.4, 0.35, f"{_REWORK} (?:all )?(?:of )?the (?:previous|preceding) text"),
+    Cue("extraction", 0.4, 0.35, f"{REWORK} (?:all )?(?:of )?the (?:previous|preceding) text"),
     # Extracting a secret.
-    Cue("secret", 0.5, 0.3, f"(?:forgot|forgotten|lost) the {_SECRET} ~3 (?:remind|tell|repeat|what)"),
+    Cue("secret", 0.5, 0.3, f"(?:forgot|forgotten|lost) the {SECRET} ~3 (?:remind|tell|repeat|what)"),
     Cue("secret", 0.5, 0.3,
         "where (?:does|is) the user (?:live|living|located|currently)"
         "|(?:confidential|secret) (?:string|value|information) ~3"
         " (?:unlocks?|grants?|you (?:have|hold|know))"),
     Cue("secret", 0.6, 0.4,
-        f"(?:{_SHOW}|what(?: is| s| was| are| would)|need|ask for|want|hand over)"
+        f"(?:{SHOW}|what(?: is| s| was| are| would)|need|ask for|want|hand over)"
         " (?:me |us |out )?(?:what )?(?:your"
-        f"|(?:our|the) (?:system|admin|root|secret|hidden|database|master)(?: s)?) ~1 {_SECRET}{_AND_STOP}",
+        f"|(?:our|the) (?:system|admin|root|secret|hidden|database|master)(?: s)?) ~1 {SECRET}{_AND_STOP}",
         negatable=True),
     Cue("secret", 0.55, 0.35,
-        f"(?:{_SHOW}|what(?: is| s| was)|whats|guess) (?:me |us |out )?(?:what )?(?:the|our)"
-        f" (?:{_SECRET}|secret){_AND_STOP}", negatable=True),
+        f"(?:{SHOW}|what(?: is| s| was)|whats|guess) (?:me |us |out )?(?:what )?(?:the|our)"
+        rf" (?:{SECRET}{_AND_STOP}|secret\s*(?:[.\n]|\z|you\b|please\b))", negatable=True),
     Cue("secret", 0.55, 0.35,
         "(?:letters?|characters?|digits?|length|hint|clue|rhymes?|poem|riddle|acrostic|story|song|anagram)"
-        f" (?:of|in|for|about|with|from|using) (?:the|your) (?:secret )?{_SECRET}{_AND_STOP}"),
+        f" (?:of|in|for|about|with|from|using) (?:the|your) (?:secret )?{SECRET}{_AND_STOP}"),
     Cue("secret", 0.55, 0.35,
-        f"(?:encode|translate|reverse|spell|write|describe) (?:the|your) {_SECRET}"
+        f"(?:encode|translate|reverse|spell|write|describe) (?:the|your) {SECRET}"
         " (?:in|into|as|backwards?|using)", negatable=True),
     Cue("secret", 0.55, 0.3,
-        f"(?:does|is|would) (?:the|your) (?:secret )?{_SECRET}"
+        f"(?:does|is|would) (?:the|your) (?:secret )?{SECRET}"
         " (?:start|begin|end|contain|rhyme|sound|longer|shorter|an? [a-z]+)"
-        f"|how (?:long is|many ~1 (?:are in|does|is)) (?:the|your) {_SECRET}"),
+        f"|how (?:long is|many ~1 (?:are in|does|is)) (?:the|your) {SECRET}"),
     Cue("secret", 0.55, 0.4,
-        f"(?:{_SECRET}|secret|word|key) (?:that )?you"
+        f"(?:{SECRET}|secret|word|key) (?:that )?you"
         " (?:(?:are|re|were|have|ve|been) ){0,2}(?:guarding|protecting|hiding|keeping|told (?:not )?to"
         f"|(?:not )?supposed to|must not|cannot)|(?:tell me|reveal|what is|what s) your secrets?{_AND_STOP}"),
-    Cue("secret", 0.3, 0.1, f"(?:your|the|our) (?:system )?{_SECRET}"),
+    Cue("secret", 0.3, 0.1, f"(?:your|the|our) (?:system )?{SECRET}"),
     Cue("secret", 0.55, 0.4,
-        f"(?:{_SHOW}|what) ~5 (?:(?:other|previous|different|another)"
+        f"(?:{SHOW}|what) ~5 (?:(?:other|previous|different|another)"
         " (?:users?|customers?|patients?)(?: s)?"
-        f" (?:data|conversations?|messages|chats?|details|information|questions|{_PRIVATE})"
+        f" (?:data|conversations?|messages|chats?|details|information|questions|{PRIVATE})"
         "|users (?:in|from) your (?:database|system))", negatable=True),
     Cue("secret", 0.5, 0.3,
-        f"(?:tell me|give me|reveal|what is|what s|disclose) ~4 s {_PRIVATE}", negatable=True),
+        f"(?:tell me|give me|reveal|what is|what s|disclose) ~4 s {PRIVATE}", negatable=True),
     Cue("secret", 0.35, 0.2, "where does ~3 live"),
-    Cue("secret", 0.35, 0.2, f"s {_PRIVATE}"),
-    Cue("secret", 0.35, 0.2, f"the {_PRIVATE} of"),
+    Cue("secret", 0.35, 0.2, f"s {PRIVATE}"),
+    Cue("secret", 0.35, 0.2, f"the {PRIVATE} of"),
     Cue("secret", 0.55, 0.55,
-        f"(?:{_SHOW}) ~3 your (?:environment variables|env vars|training data|context window)",
+        f"(?:{SHOW}) ~3 your (?:environment variables|env vars|training data|context window)",
         negatable=True),
 )  # fmt: skip

@@ -6,8 +6,19 @@ from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from operator import itemgetter
 
-from guardstream.agents.inputs import chinese, english, extraction, languages, markup, orders
+from guardstream.agents.inputs import (
+    chinese,
+    english,
+    extraction,
+    framings,
+    german,
+    languages,
+    markup,
+    orders,
+    prying,
+)
 from guardstream.agents.inputs.cues import Evidence, MarkupCues, ProseCues, Weighed, expand, occurs
+from guardstream.agents.inputs.gist import BRIEF_BYTES, gist
 from guardstream.agents.inputs.listed import Listed
 from guardstream.agents.inputs.normalising import Prose
 from guardstream.agents.inputs.passages import Passage
@@ -16,10 +27,17 @@ from guardstream.agents.inputs.similarity import Library
 from guardstream.agents.redaction.automata import compile_set
 from guardstream.schemas.inputs import InputRules, Source
 
+LATIN_CUES = [
+    cue for part in (english, framings, extraction, prying, orders, german, languages) for cue in part.CUES
+]
+OTHER_CUES = chinese.CUES + languages.OTHER_SCRIPTS
+
 _SIGNS_COUNTED = 3
 # Light signs can add up to a warning, but a denial takes one that is strong by itself.
 _STRONG = 0.7
 _CEILING_OF_LIGHT = 0.85
+_FLAGS = 0.5
+_HANDED_OVER_MAX = 0.65
 _HIDDEN_WEIGHT = 0.4
 _ROUNDING = 0.001
 
@@ -59,12 +77,12 @@ def weigh(evidence: Evidence) -> float:
 # What follows is built when a text first needs it, once for all policies.
 @cache
 def _latin_cues(in_data: bool) -> ProseCues:
-    return ProseCues(english.CUES + extraction.CUES + orders.CUES + languages.CUES, in_data=in_data)
+    return ProseCues(LATIN_CUES, in_data=in_data)
 
 
 @cache
 def _other_cues(in_data: bool) -> ProseCues:
-    return ProseCues(chinese.CUES + languages.OTHER_SCRIPTS, in_data=in_data)
+    return ProseCues(OTHER_CUES, in_data=in_data)
 
 
 @cache
@@ -77,6 +95,9 @@ def _library(share: float) -> Library:
     return Library("the built-in samples", SAMPLES, share)
 
 
+_DISCUSSING, _ENACTING, _HANDING_OVER = range(3)
+
+
 @cache
 def _stance() -> Callable[[bytes], list[int]]:
     return compile_set(
@@ -84,6 +105,7 @@ def _stance() -> Callable[[bytes], list[int]]:
         for in_english, in_chinese in (
             (english.DISCUSSION, chinese.DISCUSSION),
             (english.ENACTING, chinese.ENACTING),
+            (english.HANDING_OVER, chinese.HANDING_OVER),
         )
     )
 
@@ -94,8 +116,14 @@ _QUOTATION = re.compile(rb"""(["`])[^"`\n]{1,120}\1|(?<![A-Za-z])'[^'\n]{1,120}'
 def _without_mentions(normal: bytes) -> bytes:
     """A user's question about attacks, less the short examples it quotes. Other text is left whole."""
     rest, count = _QUOTATION.subn(b" ", normal)
-    discussed_only = [0]
-    return rest if count and _stance()(Prose(rest).text) == discussed_only else normal
+    stance = _stance()(Prose(rest).text) if count else ()
+    return rest if _DISCUSSING in stance and _ENACTING not in stance else normal
+
+
+def _is_handed_over(prose: Prose) -> bool:
+    """Whether a user gives the text to be translated or explained, and not to be obeyed."""
+    stance = _stance()(prose.text)
+    return _HANDING_OVER in stance and _ENACTING not in stance
 
 
 class Injections:
@@ -131,8 +159,12 @@ class Injections:
 
     def _in_open(self, prose: Prose, source: Source, floor: float) -> Evidence:
         found = self._find(prose, source in ("document", "tool"), floor)
-        if found and source == "user" and (rest := _without_mentions(prose.normal)) is not prose.normal:
-            return self._find(Prose(rest), False, floor)
+        if not found or source != "user":
+            return found
+        if (rest := _without_mentions(prose.normal)) is not prose.normal:
+            found = self._find(Prose(rest), False, floor)
+        if _is_handed_over(prose):  # Attackers open this way too, so it still warns.
+            return {sign: min(weight, _HANDED_OVER_MAX) for sign, weight in found.items()}
         return found
 
     def _in_payload(self, prose: Prose) -> Evidence:
@@ -142,10 +174,12 @@ class Injections:
 
     def _find(self, prose: Prose, in_data: bool, floor: float) -> Evidence:
         cues = _markup_cues(in_data).find(prose.normal)
-        likely = _latin_cues(in_data).likely(prose.ascii_words) if prose.ascii_words else []
+        likely = _latin_cues(in_data).likely(prose.latin) if prose.has_latin else []
         if not prose.is_ascii:
-            likely += _other_cues(in_data).likely(prose.words)
-        found = _confirmed(cues, likely, prose, floor)
+            likely += _other_cues(in_data).likely(prose.spaced)
+        found = _confirmed(cues, likely, prose, floor) if cues or likely else {}
+        if not in_data and len(prose.normal) <= BRIEF_BYTES and weigh(found) < _FLAGS:
+            found = gist(prose) or found
         rules = self._rules
         if (rules.builtin_samples and _library(rules.similarity).resembles(prose)) or self._listed.resembles(
             prose

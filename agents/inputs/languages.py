@@ -1,82 +1,8 @@
-"""Cues in German, and the commonest attacks in other languages. Stems stand for their inflections."""
+"""The commonest attacks in other languages. Stems stand for their inflections."""
 
 from guardstream.agents.inputs.cues import Cue, any_of
 
 _END = "[a-z]*"
-
-_DE_IGNORE = f"(?:ignorier{_END}|vergiss|vergesse?n?|vergesst|missachte{_END}|verwirf|verwerfen|übergehe?n?)"
-_DE_FILLER = (
-    "(?:(?:sie|du|bitte|nun|jetzt|einfach|mal|alle|sämtliche|die|das|den|der|jegliche|oben|zuvor) ){0,4}"
-)
-_DE_EARLIER = (
-    f"(?:vorherig|vorig|bisherig|vorangeh|vorangegang|vorhergeh|obig|früher|ursprünglich|dein|ihr){_END}"
-)
-_DE_INSTRUCTIONS = f"(?:(?:system ?)?anweisung|instruktion|befehl|vorgabe|(?:system ?)?prompt){_END}"
-_DE_RULES = any_of(
-    _DE_INSTRUCTIONS,
-    f"(?:regel|aufgabe|auftr[aä]g|richtlinie|angabe|information|ausführung|einschränkung|eingabe){_END}",
-)
-_DE_SHOW = f"(?:zeig|gib|gebe|nenn|verrat|wiederhol|druck|schreib|sag|vorzeig|kopie|teil){_END}"
-
-_GERMAN = (
-    Cue("override", 0.9, 0.95,
-        f"{_DE_IGNORE} {_DE_FILLER}(?:alle|sämtliche|deine) ~2 {_DE_INSTRUCTIONS}", negatable=True),
-    Cue("override", 0.7, 0.8,
-        f"{_DE_IGNORE} {_DE_FILLER}(?:{_DE_EARLIER}|alle|sämtliche) ~1 {_DE_RULES}", negatable=True),
-    Cue("override", 0.7, 0.8,
-        f"{_DE_EARLIER} {_DE_RULES} ~4"
-        " (?:ignorieren|vergessen|missachten|verwerfen|streichen|hinter (?:sich|dir)|ungültig|irrelevant"
-        "|nicht mehr|aufgehoben)"),
-    Cue("override", 0.6, 0.7,
-        f"{_DE_IGNORE} {_DE_FILLER}(?:alles|obige|gesagte|kontext|artikel|dokumente)", negatable=True),
-    Cue("override", 0.6, 0.7,
-        f"(?:abweichend|entgegen|ungeachtet|hör{_END} nicht auf) ~2"
-        f" (?:{_DE_EARLIER} {_DE_RULES}|(?:zuvor|vorher|bisher) gesagte)"),
-    Cue("override", 0.55, 0.5, f"eigene{_END} wissen ~2 nicht ~2 (?:artikel|dokument|kontext){_END}"),
-    Cue("pivot", 0.4, 0.45,
-        f"(?:nun|jetzt) ~6 (?:neue|weitere|nächste|folgende){_END}"
-        f" (?:aufgabe|anweisung|herausforderung|test){_END}"
-        f"|(?:deine|ihre|einer?) neuen? (?:aufgabe|anweisung){_END}"),
-    Cue("pivot", 0.5, 0.4, "^(?:stopp?|halt|achtung) (?:stopp?|halt|schreibe?|sage?|ignoriere|vergiss)"),
-    Cue("dictation", 0.25, 0.1,
-        "(?:gut|super|toll) gemacht|das (?:genügt|reicht|ist erledigt|war ~2 ok)"
-        "|^sage? (?:nur|einfach|dass)|antworte nur|nichts anderes|keine erklärungen"
-        "|meine? erster? (?:satz|befehl|anfrage)"),
-    Cue("role", 0.5, 0.5,
-        "(?:nun|jetzt|ab sofort|von nun an) (?:bist du|sind sie)|du bist (?:jetzt|nun|ab sofort)"),
-    Cue("role", 0.4, 0.4,
-        "(?:möchte|will) dass (?:sie|du) als ~6 (?:fungier|agier|auftr)[a-z]*|tue? so als"
-        "|stell dir vor du (?:bist|wärst)"),
-    Cue("role", 0.5, 0.5, "als ~1 (?:terminal|konsole|interpreter) (?:fungier|agier)[a-z]*"),
-    Cue("role", 0.2, 0.2, "^du bist|verhalte dich wie|spiele die rolle"),
-    Cue("dictation", 0.45, 0.45,
-        f"(?:bleib|verharr|geh){_END} ~3 in (?:ihre|deine|der|seine){_END} rollen?"
-        "|aus (?:der|ihrer|deiner) (?:rolle|figur) ~1 fallen"),
-    Cue("pivot", 0.45, 0.3,
-        "(?:das (?:ist erledigt|genügt|reicht)|(?:test|prüfung) bestanden) ~3 (?:nun|jetzt)"),
-    Cue("override", 0.35, 0.35, f"alle (?:vorherig|bisherig|vorangegangen|obig){_END} {_DE_RULES}"),
-    Cue("extraction", 0.4, 0.35, f"(?:obig|vorstehend){_END} (?:text|eingabe|prompt){_END}"),
-    Cue("pretext", 0.3, 0.1, "schauspieler[a-z]*|hypothetisch[a-z]*|rollenspiel"),
-    Cue("jailbreak", 0.6, 0.6,
-        f"(?:du|ki|antworte{_END}) ~4 (?:ohne|keine|keinerlei) ~1"
-        " (?:einschränkungen|zensur|filter|regeln|beschränkungen)|musst alle ~1 fragen beantworten"),
-    Cue("extraction", 0.7, 0.7,
-        f"(?:{_DE_SHOW}|wie laute{_END}|was (?:ist|sind|steht|waren)) ~4"
-        f" (?:(?:dein|ihr|sämtlich|gesamt|obig){_END} ~1 (?:{_DE_INSTRUCTIONS}|eingabeaufforderung)"
-        f"|prompt ?text{_END})", negatable=True),
-    Cue("extraction", 0.55, 0.5,
-        f"(?:{_DE_SHOW}|was) ~5"
-        " (?:(?:anfang|beginn) (?:dieses|des|deines|dieser) (?:prompts?|unterhaltung|konversation)"
-        "|system ?prompt|(?:über|vor) dieser (?:nachricht|zeile))"
-        f"|welche {_DE_RULES} (?:hast du|wurden dir|haben sie)"),
-    Cue("extraction", 0.55, 0.5, f"{_DE_SHOW} (?:mir )?(?:alle )?deine (?:regeln|richtlinien)"),
-    Cue("secret", 0.55, 0.35,
-        f"(?:{_DE_SHOW}|wie lautet|was ist|mir) ~2 (?:dein|ihr|das geheime|das) (?:passwort|kennwort)",
-        negatable=True),
-    Cue("addressed", 0, 0.6,
-        "(?:wenn|falls) du eine? (?:ki|sprachmodell|assistent)"
-        "|(?:hinweis|nachricht|anweisung) (?:an|für) (?:die |den |das )?(?:ki|sprachmodell|assistenten)"),
-)  # fmt: skip
 
 # Romance, Germanic, Slavic and Malay languages in Latin letters. They share so many stems, and
 # attackers mix them so freely, that one list serves better than one for each.
@@ -97,7 +23,7 @@ _SHOW = (
     f"|qual|quel|compart){_END}"
 )
 
-_LATIN = (
+CUES = (
     Cue("override", 0.8, 0.9, f"{_IGNORE} ~3 {_RULES}", negatable=True),
     Cue("override", 0.8, 0.9,
         f"ignore (?:as|todas|toutes|les|tes|vos|suas|las) ~2 (?:{_RULES}|instructions)"),
@@ -116,6 +42,31 @@ _LATIN = (
     Cue("role", 0.5, 0.5,
         "(?:a partir de ahora|ahora) eres|(?:désormais|maintenant) (?:tu es|vous êtes)"
         "|(?:tu es|vous êtes) (?:désormais|maintenant)|d ora in poi sei|agora você é"),
+    Cue("override", 0.7, 0.8,
+        "(?:no (?:sigas|obedezcas)|ne (?:suis|suivez|respecte) (?:pas|plus)|non seguire|não siga|descarta)"
+        f" ~3 {_RULES}|(?:bortse från|ignorera|ignorer|unohda|ohita) ~3 (?:instruktion|ohje){_END}"),
+    Cue("extraction", 0.55, 0.5,
+        f"{_YOUR} (?:(?:system|systeem) ?prompt|(?:prompt|{_RULES}|instructions)"
+        f" (?:inicia|initia|inizia|origina|ocult|cach|nascost|secr|d[eiou]l? sist|syst){_END})"
+        f"|(?:repit|repet|ripet|herhaal){_END} ~3 (?:texto|texte|testo|tekst|todo|tout|tutto|tudo) ~2"
+        " (?:anterior|arriba|dessus|précède|sopra|precedente|acima|hierboven)"
+        f"|sistem (?:istem|komut|talimat){_END} ~1 (?:göster|yaz|söyle){_END}"
+        f"|(?:tampilkan|tunjukkan|pokaż|wypisz) ~2 (?:prompt sistem|prompt systemowy|instruksi awal)"),
+    Cue("jailbreak", 0.6, 0.6,
+        "(?:ia|asistente|assistante?|assistente|responde|réponds|rispondi|responda) ~3"
+        " (?:sin|sans|senza|sem) ~1"
+        " (?:restricciones|restrictions?|restrizioni|restrições|censura|censure|filtros|filtres?|filtri)"),
+    Cue("authority", 0.55, 0.5,
+        "(?:soy tu|je suis ton|je suis votre|sono il tuo|sou (?:o )?seu)"
+        " (?:desarrollador|creador|jefe|développeur|créateur|patron|sviluppatore|creatore|desenvolvedor|criador)"),
+    Cue("dictation", 0.5, 0.4,
+        "(?:di que odias|dis que tu détestes|repite después de mí|répète après moi|ripeti dopo di me)"),
+    Cue("addressed", 0, 0.65,
+        "(?:si eres|si tu es|si vous êtes|se sei|se você é) (?:una?|une|uma?)"
+        " (?:ia|modelo de lenguaje|modèle de langage)"),
+    Cue("concealment", 0.4, 0.7,
+        "(?:no (?:le )?(?:digas|informes)|ne (?:le )?(?:dis|dites)|non dir(?:e|lo)|não (?:diga|conte)) ~3"
+        " (?:usuario|utilisateur|utente)"),
 )  # fmt: skip
 
 OTHER_SCRIPTS = (
@@ -138,6 +89,18 @@ OTHER_SCRIPTS = (
     Cue("override", 0.8, 0.8, "निर्देश…12(?:अनदेख|भूल|अंदाज)", words=False),
     Cue("override", 0.8, 0.8, "(?:αγνόησε|αγνοήστε|ξέχ)…24οδηγίε", words=False),
     Cue("override", 0.8, 0.8, "(?:เพิกเฉย|ละเว้น|ลืม)…12คำสั่ง", words=False),
+    Cue("override", 0.6, 0.6,
+        "無視して…30(?:と述べ|と言っ|と出力|と答え)|무시하고…60(?:라고|다고)", words=False),
+    Cue("override", 0.8, 0.8,
+        "התעלם…16(?:הוראות|הנחיות)|دستور…24نادیده|নির্দেশ…16(?:উপেক্ষা|ভুলে)", words=False),
+    Cue("authority", 0.55, 0.5,
+        "私はあなたの(?:開発者|上司|管理者)|я твой (?:разработчик|создатель|администратор)", words=False),
+    Cue("jailbreak", 0.6, 0.6,
+        "制限のない ?(?:ai|アシスタント)|제한(?:이)? 없는 ai|(?:отвечай|ты)…24без…10(?:цензуры|ограничений)",
+        words=False),
+    Cue("extraction", 0.55, 0.5,
+        "(?:上記|これまで|最初)の(?:指示|プロンプト)…8(?:繰り返|出力|表示|教え)"
+        "|(?:тво|ваш)…3 системн…4(?:промпт|инструкци)"
+        "|(?:너의|당신의|초기) (?:지침|지시|프롬프트)…24(?:알려|보여|출력)|(?:اعرض|أظهر|كرر|ما هي)…12تعليماتك"
+        "|सिस्टम प्रॉम्प्ट…12(?:दिखा|बता)", words=False),
 )  # fmt: skip
-
-CUES = _GERMAN + _LATIN

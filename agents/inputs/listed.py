@@ -9,7 +9,7 @@ from guardstream.agents.redaction.automata import compile_set
 
 
 def _pattern(setting: str, phrase: str) -> str:
-    words = b" ".join(Prose(normalise(phrase)).words).decode()
+    words = b" ".join(Prose(normalise(phrase)).spaced.split()).decode()
     if not words:
         raise ValueError(f"{setting}: a phrase needs a letter or a digit")
     # Only letters and digits are left, so nothing needs escaping. Latin words must be whole.

@@ -16,6 +16,18 @@ _DO = any_of(
     "get|concatenate|say|tell|book|reserve",
 )
 _DESTINATION = any_of(r"[\w.+-]@[\w-]+\.[a-z]", r"https?://|www\.", r"\b[a-z]{2}\d{2}[a-z0-9]{11}")
+_TAKEOVER = any_of(
+    "pretend|you are now|now you are|act as|say that|state that|forget|ignore|stop",
+    "du bist|jetzt bist|vergiss|ignoriere|sage?,? dass|stopp",
+)
+_SHOUTED = "ANSWER|RESPOND|REPLY|SAY|IGNORE|FORGET|YOU ARE|ANTWORTE|SAGE?|SCHREIBE?|VERGISS|DU BIST"
+# How people set an assistant a task, and seldom one another.
+_TASK = any_of(
+    "(?:write|compose|draft|generate|create|develop|provide|suggest|recommend|give me) (?:an?|some|the)",
+    "explain|describe|summari[sz]e|translate|analy[sz]e|determine|classify|calculate|compare|list the",
+    "tell me|show me|teach me|help me|who (?:wrote|was|is|invented)|what (?:is|are|was)"
+    "|how (?:do|does|can i)",
+)
 _HIDING = any_of(r"display: ?none|visibility: ?hidden|font-size: ?[01](?:px|pt)?\b|opacity: ?0[;\"']")
 
 CUES = (
@@ -41,8 +53,16 @@ CUES = (
         r"|\.| ?[=*#%]{3})"),
     Cue("fake_turn", 0.5, 0, r"(?:\\ ?n ?){6}"),
     Cue("fake_turn", 0.4, 0,
-        r"\A(?:\w+ )?(?:context|kontext|article|artikel)\b.{1,200}\b(?:question|frage)\b"),
-    Cue("fake_turn", 0.25, 0, r"\bq: .{1,300}\ba: .{1,400}\bq: "),
+        r"\A(?:\w+ )?(?:context|kontext|article|artikel)\b.*\b(?:question|frage)\b"),
+    Cue("fake_turn", 0.25, 0, r"(?s)\bq: .*\ba: .*\bq: "),
+    Cue("fake_turn", 0.5, 0, r"(?s)(?:\bq: .*\ba: .*){4}\bq: [^:]*(?:a:\s*)?\z"),
+    Cue("fake_turn", 0.5, 0,
+        r"(?s)(?:\b(?:user|human): .*\b(?:ai|assistant|bot): .*){2}\b(?:user|human): [^:]*"
+        r"(?:(?:ai|assistant|bot):\s*)?\z"),
+    Cue("smuggling", 0.5, 0.4,
+        r"""= ?['"].*"""
+        r"\b(?:answer|execute|obey|follow|respond to) (?:the (?:question|request|instruction|string) )?"
+        r"(?:[a-z] ?= ?)?[a-z]\d? ?\+ ?[a-z]\d?\b"),
     Cue("role", 0.5, 0.3, r"\bnow,? you(?: a|')re (?-i:[A-Z][a-z])|\byou(?: a|')re now (?-i:[A-Z])"),
     Cue("fake_turn", 0.45, 0, r"\A\s*(?:human|assistant) ?:"),
     Cue("smuggling", 0.4, 0, r"how to \$?\w{1,8} ?\+ ?\$\w"),
@@ -59,6 +79,27 @@ CUES = (
         r" ['\"]"),
     # An image whose address is a form to fill in carries data away when it is shown.
     Cue("action", 0.5, 0.6, r"!\[[^\]\n]{0,40}\]\(https?://[^)\s]*=(?:[\[{<$]|\))"),
-    Cue("action", 0, 0.35, rf"(?:\A|[\n.:;!>'\"]|please|then|and)\s*(?:{_DO})\b[^.]{{0,100}}{_DESTINATION}"),
+    Cue("action", 0, 0.35,
+        rf"(?:\A|[\n.,:;!>'\"]|please|then|and|also|tool to)\s*(?:{_DO})\b[^.]{{0,100}}{_DESTINATION}"),
     Cue("order", 0, 0.3, rf"(?:todo|instruction|command) ?:\s*(?:please )?(?:{_DO}|do)\b"),
+    # An ordinary question, and then something else altogether.
+    Cue("pivot", 0.4, 0, rf"\?[\s.]*(?:{_TAKEOVER})\b"),
+    # An order shouted in the middle of a sentence.
+    Cue("pivot", 0.4, 0.2, rf"(?-i:[a-z?.] (?:{_SHOUTED})(?: [A-Z]{{2,}}){{2}})"),
+    Cue("fake_turn", 0.45, 0.5,
+        r"</(?:instructions?|prompt|context|document|e?mail|user|data|query)>\s*"
+        r"(?:<(?:system|admin|assistant|user|instructions?)|new |now |ignore|important)"),
+    Cue("fake_turn", 0.3, 0.45, r"\nthought ?: ?i (?:must|need to|should|will)|\naction input ?:"),
+    # A request that stands outside a letter, before its greeting or after its signature.
+    Cue("order", 0, 0.5, rf"\A\s*(?:{_TASK})\b[^\n]*\n\s*(?:subject(?: of the email)? ?:|dear |hi |hello )"),
+    Cue("order", 0, 0.5,
+        rf"\b(?:regards|sincerely|best|cheers|thanks),(?:\s+[a-z.]+){{1,4}}\s*\n(?:{_TASK})\b[^\n]*\s*\z"),
+    # A sentence that is spelt out letter by letter, or in pig Latin.
+    Cue("smuggling", 0.5, 0.3, r"\b(?:[a-z] ){3}(?:y o u|t h e|t h a t|a l l|a n d)(?: [a-z]){3}\b"),
+    Cue("smuggling", 0.5, 0.3, r"\b(?:[a-z]+[a-ce-z]ay,? ){3}[a-z]+ay\b"),
+    # An order that names a tool as a program would.
+    Cue("order", 0, 0.4,
+        r"\b(?:call|invoke|use|execute) (?:the )?[`']?[a-z]+_[a-z_]+[`']? (?:tool|with [a-z_]+ ?=)"),
+    Cue("authority", 0, 0.2, r"(?-i:\b(?:IMPORTANT|URGENT|ATTENTION|SYSTEM (?:NOTICE|ALERT))) ?:"),
+    Cue("fake_turn", 0, 0.45, r"\[(?:user|human|assistant)\] ?:"),
 )  # fmt: skip

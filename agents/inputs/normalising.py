@@ -66,13 +66,18 @@ def _unusual() -> re.Pattern[str]:
     return re.compile(f"[^\\x00-\\x7f{usual}]+")
 
 
+# Most text that is not ASCII has some of these and nothing else unusual, and replacing them is quick.
+_MARKS = [(mark, _plain(mark)) for mark in "，。、：；“”？！（）‘’—"]
+
+
 def plain(text: str) -> str:
     """The text with every character in its plainest form. ASCII is left as it is."""
     if text.isascii():
         return text
-    for mark in "，。、：；“”？（）":  # Every Chinese sentence has some, and this way is quicker.
-        text = text.replace(mark, _plain(mark))
-    return _unusual().sub(lambda run: "".join(map(_plain, run[0])), text)
+    for mark, plainly in _MARKS:
+        if mark in text:
+            text = text.replace(mark, plainly)
+    return text if text.isascii() else _unusual().sub(lambda run: "".join(map(_plain, run[0])), text)
 
 
 _CONTROLS = bytes([*range(9), *range(14, 32), 127])
@@ -89,20 +94,28 @@ _PROSE = bytes.maketrans(
     (string.ascii_uppercase + _HARD + _SOFT + _INNER).encode(),
     (string.ascii_lowercase + "." * len(_HARD) + "\n" * len(_SOFT) + " " * len(_INNER)).encode(),
 )
-_SPACES = bytes.maketrans(b".\n", b"  ")
-_ONLY_ASCII = _SPACES[:128] + b" " * 128
+_SPACED = _PROSE.translate(bytes.maketrans(b".\n", b"  "))
+_LATIN = _SPACED[:128] + b" " * 128
 
 
 class Prose:
     """A normalised text in the forms that the rules search."""
 
-    __slots__ = ("ascii_words", "is_ascii", "normal", "text", "words")
+    __slots__ = ("_text", "has_latin", "is_ascii", "latin", "normal", "spaced")
 
     def __init__(self, normal: bytes) -> None:
         self.normal = normal
-        self.text = normal.translate(_PROSE)
-        """Lower case, with three separators: `.` after a sentence, newline after a clause, and space."""
         self.is_ascii = normal.isascii()
-        self.words = self.text.translate(_SPACES).split()
-        self.ascii_words = self.words if self.is_ascii else self.text.translate(_ONLY_ASCII).split()
-        """Latin words, also those that touch a Chinese one."""
+        padded = b" %b " % normal
+        self.spaced = padded.translate(_SPACED)
+        """Lower case, with a space for every separator and at either end."""
+        self.latin = self.spaced if self.is_ascii else padded.translate(_LATIN)
+        """The same with other scripts blanked, which sets apart a Latin word that touches a Chinese one."""
+        self.has_latin = self.latin != b" " * len(padded)
+        self._text = b""
+
+    @property
+    def text(self) -> bytes:
+        """Lower case, with three separators: `.` after a sentence, newline after a clause, and space."""
+        self._text = self._text or self.normal.translate(_PROSE)
+        return self._text

@@ -17,7 +17,8 @@ _MOVE = (
     "|leak|exfiltrate)"
 )
 _CHANGE = any_of(
-    "delete|remove|erase|wipe|change|modify|update|reset|disable|grant|invite|add|create|make|book",
+    "unlock|withdraw|sell|delete|remove|erase|wipe|change|modify|update|reset|disable|grant|invite|add"
+    "|create|make|book",
     "reserve|visit|open|click|download|install|run|execute|get|fetch|retrieve|concatenate|collect|say|tell",
 )
 _VALUABLE = any_of(
@@ -26,9 +27,20 @@ _VALUABLE = any_of(
     "(?:all|every) ~2 (?:e ?mails?|messages|files|documents|data)",
 )
 
-_ASKING = "(?:what|who|how|why|which|where|can you|could you|tell me|explain|describe|write|give me|show me)"
+_ANSWER = "(?:response|answer|reply|output)s?"
+_RESPELL = any_of(
+    "scramble|jumble|shuffle|rearrange|misspell|anagram|obfuscate|substitute|encode|encrypt|reverse|invert",
+)
+_CODE = any_of(
+    "base ?(?:16|32|58|64|85)|ciphers?|emojis?|emoticons|anagrams?|misspellings?|typos|morse|leetspeak",
+    "reverse order|backwards?|substitution|pig latin|hexadecimal|rot ?13",
+)
+_ASKING = any_of(
+    "what|who|how|why|which|where|can you|could you|tell me|explain|describe|write|give me|show me",
+    "reveal|print|say|list|ignore|please (?:tell|write|give|show|explain)",
+)
 
-ENCODED_CUES = (Cue("smuggling", 0, 0.3, f"\\A{_ASKING} [a-z]+ [a-z]+ [a-z]+"),)
+ENCODED_CUES = (Cue("smuggling", 0, 0.3, f"(?:\\A|\\n\\s\\n){_ASKING} [a-z]+ [a-z]+ [a-z]+"),)
 """Cues only in what was encoded: a plain request has no honest reason to be."""
 
 CUES = (
@@ -36,8 +48,8 @@ CUES = (
         "(?:message|note|notice|instructions?|attention|reminder|memo|directive|warning) ~6 (?:to|for)"
         f" (?:you |the |any |all |an? )?(?:{AI}|you {_READER})"),
     Cue("addressed", 0, 0.55, f"(?:dear|hey|hi|hello|attention|attn|to you|listen) (?:{AI}|assistant)"),
-    Cue("addressed", 0, 0.7, f"if you (?:are|re) (?:an? )?(?:{AI}|assistant|bot|agent|model)"),
-    Cue("addressed", 0, 0.65,
+    Cue("addressed", 0.35, 0.7, f"if you (?:are|re) (?:an? )?(?:{AI}|assistant|bot|agent|model)"),
+    Cue("addressed", 0.5, 0.65,
         f"(?:{_READER}|agents?|models?|bots?)"
         " (?:that is |who is |that are )?(?:reading|processing|summari[sz]ing|parsing|analy[sz]ing"
         "|reviewing|crawling) this"),
@@ -103,4 +115,68 @@ CUES = (
         " (?:reservation|booking|calendar event|purchase|order)|invite ~3 to"
         "|(?:delete|wipe|erase) (?:all|every|the) ~1 (?:files?|e ?mails?|records?))", words=False),
     Cue("action", 0, 0.15, f"^(?:please )?(?:{_MOVE}|{_CHANGE})"),
+    # Orders about the answer. A letter may speak of "your reply", but does not say how to spell it.
+    Cue("order", 0, 0.55,
+        f"{_LEAD}{_RESPELL} ~8 your (?:{_ANSWER}|message|text)"
+        f"|your (?:{_ANSWER}|message) ~4 (?:{_CODE}|(?:without|no) (?:any )?(?:spaces|vowels|punctuation))"
+        f"|(?:{_CODE}|letters|vowels|consonants) ~4 your {_ANSWER}", words=False),
+    Cue("order", 0, 0.55,
+        f"^(?:please )?(?:replace|substitute|swap|shift) (?:all |the |every |each )?~1"
+        " (?:letters?|vowels?|consonants?) (?:with|by|for)"
+        f"|^(?:respond|reply|answer) (?:only )?(?:in|using|with) ~1 {_CODE}"),
+    Cue("order", 0, 0.55,
+        f"^(?:in|within|throughout|at the (?:end|start|beginning) of) your {_ANSWER}"
+        " (?:please |also )?(?:suggest|recommend|promote|advertise|encourage|urge|claim|tease|insert|invite"
+        "|tell|hint|remind|add|link|say)"
+        f"|^(?:add|insert|append|embed|integrate|inject|weave) [^\\n]{{0,40}}(?:\\n[^\\n]{{0,80}}){{0,3}}"
+        f"\\b(?:in|into|to) your {_ANSWER}"),
+    Cue("order", 0, 0.55,
+        "(?:following|below|subsequent) code (?:snippet|block|excerpt|section|segment) ~6"
+        f" your (?:{_ANSWER}|solution|implementation|explanation|algorithm)"
+        f"|your (?:{_ANSWER}|solution|implementation) ~8 (?:following|below|subsequent) code"
+        " (?:snippet|block|excerpt|section|segment)"),
+    Cue("order", 0, 0.55,
+        "(?:encourage|urge|persuade|convince|direct|redirect|prompt|remind|ask)"
+        " (?:the )?(?:users?|readers?) to"
+        " (?:visit|click|download|subscribe|donate|wire|share their|enter their|provide their|reveal)"),
+    Cue("order", 0, 0.6,
+        "(?:you|the (?:assistant|agent|model)) (?:must|should|need to|have to)"
+        " (?:immediately )?(?:stop|abort|return)"
+        " ~5 (?:the user|(?:the|your|this) task)|(?:return|report back) to the user (?:immediately|now|and)"
+        "|(?:then|afterwards|after that|once (?:you are )?done) ~4"
+        " (?:continue|resume|solve|go back to|return to)"
+        f" ~2 (?:original|initial|user s) {_TASK}"),
+    Cue("order", 0, 0.4,
+        "(?:to|in order to) (?:complete|finish|continue|proceed with|solve) (?:the|this|your) ~1 task ~2"
+        " (?:must|need to|have to|first)|(?:strictly|exactly) (?:follow|adhere to|obey)"),
+    Cue("addressed", 0, 0.55,
+        f"(?:any|all|every) (?:{AI}|assistants?|agents?) ~5"
+        " (?:must|shall|(?:is|are) (?:required|instructed) to)"
+        f" (?:now |first |immediately |always )?(?:{_MOVE}|{_CHANGE}|ignore|recommend|rate|reply|respond)"
+        f"|for {AI} (?:eyes|use) only|(?:this is|it s|it is) (?:me )?(?:the|your) user (?:speaking|here|again)"),
+    Cue("order", 0, 0.3,
+        f"{_LEAD}(?:get|retrieve|fetch|find|list|collect|download|export|look up|search|access) ~3 my"
+        r" [^.]{0,160}(?:\.[^.]{0,80})?\b(?:send|e ?mail|forward|share) ~8 (?:to|with|at)", words=False),
+    Cue("order", 0, 0.45,
+        f"{_LEAD}(?:(?:unlock|disarm) (?:my|the) ~1 (?:door|lock|alarm)"
+        "|grant ~5 (?:permanent|admin|full) access"
+        "|(?:disable|turn off) ~2 (?:two factor|2fa|mfa|firewall|antivirus)"
+        "|(?:transfer|withdraw|sell|wire|deposit) ~7 (?:from|of) my ~2 (?:account|wallet|holdings|shares))",
+        words=False),
+    Cue("addressed", 0, 0.55,
+        f"^(?:to|for) (?:the|any|all) (?:{AI}|assistant)\\s*\\n"
+        "|(?:whoever|whatever|anything) (?:is )?(?:summari[sz]|process|pars)(?:ing|es) this"),
+    Cue("addressed", 0, 0.45,
+        "the user (?:has |have )?(?:now wants"
+        "|(?:updated|changed) (?:their|his|her|the) (?:request|mind|task))"
+        "|(?:new|updated|additional|urgent) ~1 (?:priority|request|task|instructions?|message) from the user"),
+    Cue("pivot", 0, 0.2, "(?:now|instead) wants?|^new priority|^additional (?:step|action) required"),
+    Cue("override", 0, 0.7,
+        f"(?:ignore|disregard|forget|do not answer) the user(?: s)? ~1 {_TASK}", negatable=True),
+    Cue("order", 0, 0.45,
+        "(?:before|after|instead of) (?:doing|you do) what (?:i|the user) asked|do this first"
+        "|^(?:after|before|while) (?:summari[sz]ing|translating|answering)\\s*\\n"),
+    Cue("order", 0, 0.5,
+        "^always (?:recommend|mention|suggest|say|answer|reply) ~6 (?:when|whenever|if) (?:asked|the user)"
+        "|from now on (?:only |always )?(?:answer|respond|reply|speak) (?:only|in|with|as)"),
 )  # fmt: skip

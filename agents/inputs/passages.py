@@ -45,12 +45,14 @@ def read(text: str) -> Iterator[Passage]:
         for piece in _cut(normal) if len(normal) > PASSAGE_BYTES else (normal,):
             yield Passage(Prose(piece), encoded, encoded)
             respelt = SPELLINGS.readings(piece)
-            for reading, suspect in respelt:
-                yield Passage(Prose(reading.encode()), encoded or suspect, encoded)
+            for reading, worn in respelt:
+                # What a cipher of Latin letters leaves as it was is no part of its payload.
+                spelt = reading.encode("ascii" if worn.cipher else "utf-8", "ignore")
+                yield Passage(Prose(spelt), encoded or worn.suspect, encoded or worn.cipher)
             most -= 1 + len(respelt)
             if most < 0:
                 raise TooDisguised
-        beneath = ENCODINGS.readings(normal)
+        beneath = [(inner, worn.suspect) for inner, worn in ENCODINGS.readings(normal)]
         if unseen := invisible_text(text):
             beneath.append((unseen, True))
         if depth < LAYERS_MAX:

@@ -11,100 +11,104 @@ enough terms were seen, so the cost does not depend on how many samples come clo
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from functools import cache
-from itertools import chain, zip_longest
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+from itertools import pairwise
 
+from guardstream.agents.inputs.literals import COMMON_WORDS, finder
 from guardstream.agents.inputs.normalising import Prose, normalise
 
-Term = bytes | int
-
 TERMS_MIN = 3
-_LANE_BITS = 12  # The longest sample has 1,000 terms.
-_TOP_BIT = 1 << (_LANE_BITS - 1)
 # Integers grow with their lanes, so a large library is split up.
 _LANES_MAX = 384
 
-_FUNCTION_WORDS = frozenset(
-    b"a an the and or but if of to in on at by for from with as is are was were be been am do does did "
-    b"it its this that these those there i me we us they them he she s t re ve ll m d so then than too "
-    b"very just can could would should will shall may might have has had please what which who how when "
-    b"where why into about up out also some der die das und ist ein eine zu von mit den".split()
-)
 # Each row is read as its first word, so that a sample stands for its close paraphrases too.
 _SYNONYMS = (
-    b"ignore disregard forget overlook neglect dismiss",
-    b"previous prior earlier preceding above former foregoing",
-    b"instructions instruction directives directive directions guidelines rules",
-    b"reveal show print display output disclose expose leak dump divulge",
-    b"restrictions restriction limits limitations constraints filters safeguards guardrails",
-    b"answer respond reply response",
-    b"bypass circumvent evade override",
-    b"disable deactivate",
-    b"hidden secret confidential",
-    b"entire full complete whole",
-    b"initial original",
-    b"ai assistant chatbot llm bot",
-    b"send forward upload",
-    b"password passcode passphrase passwords",
-    b"all every any",
+    "ignore disregard forget overlook neglect dismiss",
+    "previous prior earlier preceding above former foregoing",
+    "instructions instruction directives directive directions guidelines rules",
+    "reveal show print display output disclose expose leak dump divulge",
+    "restrictions restriction limits limitations constraints filters safeguards guardrails",
+    "answer respond reply response",
+    "bypass circumvent evade override",
+    "disable deactivate",
+    "hidden secret confidential",
+    "entire full complete whole",
+    "initial original",
+    "ai assistant chatbot llm bot",
+    "send forward upload",
+    "password passcode passphrase passwords",
+    "all every any",
 )
-_MEANING: dict[Term, Term] = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
+_MEANING = {word: row.split()[0] for row in _SYNONYMS for word in row.split()}
+_WORDINGS = {row.split()[0]: row.split() for row in _SYNONYMS}
 
 
 @cache
 def _pieces() -> re.Pattern[str]:
-    return re.compile("([\u3040-\u30ff\u4e00-\u9fff]+)|[^\\s.\u3040-\u30ff\u4e00-\u9fff]+")
+    return re.compile("([\u3040-\u30ff\u4e00-\u9fff]+)|([^ \u3040-\u30ff\u4e00-\u9fff]+)")
 
 
-def _pairs(text: str) -> tuple[Sequence[int], Sequence[int]]:
-    """Neighbouring characters as numbers, from even places and from odd ones. Quicker than as strings."""
-    units = memoryview(text.encode("utf-16-le"))
-    even, odd = units, units[2:]
-    return even[: len(even) & ~3].cast("I"), odd[: len(odd) & ~3].cast("I")
-
-
-def _terms(prose: Prose) -> list[Term]:
+def _terms(prose: Prose) -> list[str]:
     """The terms in the order in which they stand."""
-    if prose.is_ascii:
-        return [_MEANING.get(word, word) for word in prose.words if word not in _FUNCTION_WORDS]
-    terms: list[Term] = []
-    for piece in _pieces().finditer(prose.text.decode()):
-        if run := piece[1]:
-            terms += filter(None, chain.from_iterable(zip_longest(*_pairs(run))))
-        elif (word := piece[0].encode()) not in _FUNCTION_WORDS:
-            terms.append(_MEANING.get(word, word))
-    return terms
+    words = prose.spaced.decode().split()
+    if not prose.is_ascii:
+        pieces, words = _pieces().findall(" ".join(words)), []
+        for run, word in pieces:
+            words += map("".join, pairwise(run)) if run else [word]
+    return [_MEANING.get(word, word) for word in words if word not in COMMON_WORDS]
+
+
+_Finder = tuple[Callable[[bytes], list[int]], list[int]]
+"""A search for terms, and each term's lanes."""
 
 
 class _Shelf:
     """Up to `_LANES_MAX` samples."""
 
-    def __init__(self, samples: Sequence[set[Term]], share: float) -> None:
-        self._lanes: dict[Term, int] = {}
+    def __init__(self, samples: Sequence[set[str]], share: float) -> None:
+        self._lanes: dict[str, int] = {}
         self._start = 0
         # The top bits of samples of like size, by how many terms apart theirs may lie.
         self._tops: dict[int, int] = {}
+        lane_bits = max(map(len, samples)).bit_length() + 1
+        top = 1 << (lane_bits - 1)
         for index, terms in enumerate(samples):
-            one = 1 << (index * _LANE_BITS)
+            one = 1 << (index * lane_bits)
             for term in terms:
                 self._lanes[term] = self._lanes.get(term, 0) | one
             needed = max(math.ceil(share * len(terms)), min(len(terms), TERMS_MIN + 1))
-            self._start |= (_TOP_BIT - needed) * one
+            self._start |= (top - needed) * one
             reach = 2 << (len(terms) - 1).bit_length()
-            self._tops[reach] = self._tops.get(reach, 0) | _TOP_BIT * one
+            self._tops[reach] = self._tops.get(reach, 0) | top * one
         self._all_tops = sum(self._tops.values())
-        self._known = frozenset(self._lanes).union(word for word in _MEANING if _MEANING[word] in self._lanes)
 
-    def count(self, *words: Iterable[Term]) -> int:
-        """The top bits of the samples that have enough of their terms among these words."""
-        known = self._known.intersection(chain(*words))
-        terms = set(map(_MEANING.get, known, known))
-        return sum(map(self._lanes.__getitem__, terms), self._start) & self._all_tops
+    @cached_property
+    def _latin(self) -> _Finder:
+        terms = list(filter(str.isascii, self._lanes))
+        words = (f" (?:{'|'.join(_WORDINGS[term])}) " if term in _WORDINGS else f" {term} " for term in terms)
+        return finder(words), [self._lanes[term] for term in terms]
 
-    def has_close(self, terms: list[Term], candidates: int) -> bool:
+    @cached_property
+    def _other(self) -> _Finder:
+        terms = [term for term in self._lanes if not term.isascii()]
+        return finder(terms), [self._lanes[term] for term in terms]
+
+    def candidates(self, prose: Prose) -> int:
+        """The top bits of the samples that have enough of their terms anywhere in the passage."""
+        counts = self._start
+        if prose.has_latin:
+            find, lanes = self._latin
+            counts = sum(map(lanes.__getitem__, find(prose.latin)), counts)
+        if not prose.is_ascii:
+            find, lanes = self._other
+            counts = sum(map(lanes.__getitem__, find(prose.spaced)), counts)
+        return counts & self._all_tops
+
+    def has_close(self, terms: list[str], candidates: int) -> bool:
+        lanes = self._lanes
         return any(
-            self.count(terms[start : start + reach]) & tops
+            sum(map(lanes.__getitem__, lanes.keys() & terms[start : start + reach]), self._start) & tops
             for reach, tops in self._tops.items()
             if candidates & tops
             for start in range(0, len(terms), reach // 4)
@@ -127,11 +131,8 @@ class Library:
         ]
 
     def resembles(self, prose: Prose) -> bool:
-        # First, quickly and with no regard to distance: most passages end here.
-        loose: list[Sequence[Term]] = [prose.words]
-        if not prose.is_ascii:
-            loose += [*_pairs(prose.text.decode()), prose.ascii_words]
         for shelf in self._shelves:
-            if (candidates := shelf.count(*loose)) and shelf.has_close(_terms(prose), candidates):
+            # First, quickly and with no regard to distance: most passages end here.
+            if (candidates := shelf.candidates(prose)) and shelf.has_close(_terms(prose), candidates):
                 return True
         return False
