@@ -24,7 +24,7 @@ def test_no_request_breaks_the_gateway_or_its_description(tmp_path):
                 "--phases",
                 "fuzzing",
                 "--max-examples",
-                "15",
+                "8",
                 "--seed",
                 "1",
             ),

@@ -14,6 +14,7 @@ from guardstream.streams.kafka.broker import Broker
 
 DEFAULT_PARTITIONS = 8
 
+_PATIENCE_SECONDS = 45
 _HOUR_MS = 3600 * 1000
 _WEEK_MS = 7 * 24 * _HOUR_MS
 _TEXT_MS = RETENTION_DAYS * DAY_MS
@@ -73,31 +74,42 @@ async def ensure_topics(broker: Broker, wanted: Wanted | None) -> Layout:
     admin = AIOKafkaAdminClient(**broker.options())
     try:
         await admin.start()
-        brokers = len((await admin.describe_cluster())["brokers"])
-        found = await _partition_counts(admin, broker)
-        if wanted is None:
-            if "journal" not in found:
-                raise GuardstreamError(
-                    f"Kafka at {broker.servers} has no topic {broker.topics['journal']}. "
-                    "Check --prefix, or start a worker first."
-                )
-            return Layout(found["journal"], brokers)
-        existing = found.get("journal") or next((n for name, n in found.items() if name not in _SINGLE), None)
-        count = wanted.partitions or existing or DEFAULT_PARTITIONS
-        _raise_if_wrong(await _faults(admin, broker, found, count))
-        if missing := [name for name in _SETTINGS if name not in found]:
-            await _create(
-                admin, broker, missing, count, wanted.replicas or min(3, brokers), wanted.retention_days
-            )
-            async with asyncio.timeout(30):
-                while len(found := await _partition_counts(admin, broker)) < len(_SETTINGS):
-                    await asyncio.sleep(0.05)
-            _raise_if_wrong(await _faults(admin, broker, found, count))  # another process may have won
-        return Layout(count, brokers)
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            while True:
+                try:
+                    return await _ensure(admin, broker, wanted)
+                except KafkaError as error:
+                    # A broker that has just died is still listed for a while, and may be the one that is asked.
+                    if not error.retriable:
+                        raise
+                    await asyncio.sleep(0.2)
     except (KafkaError, TimeoutError) as error:
         raise broker.unreachable(error) from None
     finally:
         await admin.close()
+
+
+async def _ensure(admin: AIOKafkaAdminClient, broker: Broker, wanted: Wanted | None) -> Layout:
+    brokers = len((await admin.describe_cluster())["brokers"])
+    found = await _partition_counts(admin, broker)
+    if wanted is None:
+        if "journal" not in found:
+            raise GuardstreamError(
+                f"Kafka at {broker.servers} has no topic {broker.topics['journal']}. "
+                "Check --prefix, or start a worker first."
+            )
+        return Layout(found["journal"], brokers)
+    existing = found.get("journal") or next((n for name, n in found.items() if name not in _SINGLE), None)
+    count = wanted.partitions or existing or DEFAULT_PARTITIONS
+    _raise_if_wrong(await _faults(admin, broker, found, count))
+    if missing := [name for name in _SETTINGS if name not in found]:
+        await _create(
+            admin, broker, missing, count, wanted.replicas or min(3, brokers), wanted.retention_days
+        )
+        while len(found := await _partition_counts(admin, broker)) < len(_SETTINGS):
+            await asyncio.sleep(0.05)
+        _raise_if_wrong(await _faults(admin, broker, found, count))  # another process may have won
+    return Layout(count, brokers)
 
 
 async def _partition_counts(admin: AIOKafkaAdminClient, broker: Broker) -> dict[str, int]:

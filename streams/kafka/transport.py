@@ -72,6 +72,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
 class Consumer(driver.Consumer):
     """Steers the fetching thread without waiting for it."""
 
+    logger = driver.logger
+
     def _new_consumer_thread(self) -> _Thread:
         self._fetching = _Thread(self, loop=self.loop, beacon=self.beacon)
         return self._fetching

@@ -6,7 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from aiokafka.errors import TopicAuthorizationFailedError
+from aiokafka.errors import ClusterAuthorizationFailedError, TopicAuthorizationFailedError
 
 from guardstream.client import Client, Denied
 from guardstream.streams.kafka.broker import Broker
@@ -20,7 +20,6 @@ WRITES = {
     "gateway": {"journal", "switches", "policies"},
     "responder": {"switches"},
     "agent": {"events"},
-    "reader": set(),
 }
 
 
@@ -67,6 +66,9 @@ async def test_each_user_can_do_its_job_and_write_nothing_else(tmp_path):
                 with pytest.raises(TopicAuthorizationFailedError):
                     await producer.send_and_wait(cluster.broker.topics[topic], b"{}", b"key", 0)
                 await producer.stop()
+
+        with pytest.raises(ClusterAuthorizationFailedError):  # may write nothing at all
+            await as_user("reader").producer()
 
         async with Client(as_user("agent")) as agent, cluster.client() as watcher:
             with pytest.raises(Denied):
