@@ -54,6 +54,13 @@ class Permit:
     verdict: Verdict
     lent: bool = False
     """An adapter has asked for this call, so a decorator on the same tool need not ask again."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those that the policy names for the tool."""
+
+    @property
+    def grant(self) -> str:
+        """For the tool's backend. Empty unless the policy gives the tool an `audience`."""
+        return self.verdict.grant or ""
 
 
 _permit: ContextVar[Permit | None] = ContextVar("guardstream_permit", default=None)
@@ -104,6 +111,9 @@ async def attempt(
         raise TypeError(f"A call takes no option {min(unknown)!r}. The tool's arguments go in one dict.")
     key, resource = options.get("idempotency_key"), options.get("resource")
     action = session.event(Action, tool=tool, args=dict(args or {}), resource=resource, idempotency_key=key)
+    if current_permit() and session.client.secrets.scrub(action.args) is not action.args:
+        message = "A tool passed a secret on as an argument. Name it in the other tool's `secrets` instead."
+        return ToolResult(error=refusal(local_verdict(action, "deny", "secret.tool", message)))
     return await _Call(session, function, options).make(action, None)
 
 
@@ -176,13 +186,15 @@ class _Call:
             if work is None:
                 report.error, report.timed_out = f"It timed out after {verdict.timeout_seconds:g} s.", True
             elif (cause := work.exception()) is None:
-                report.output = work.result()
+                report.output = session.client.secrets.scrub(work.result())
             elif isinstance(cause, (Killed, *self.options.get("passing", ()))) or not isinstance(
                 cause, Exception
             ):
                 raise cause
             else:
-                said = cause.text if isinstance(cause, ToolFailed) else str(cause)
+                said = session.client.secrets.scrub(
+                    cause.text if isinstance(cause, ToolFailed) else str(cause)
+                )
                 report.error = f"{type(cause).__name__}: {said}"[:_ERROR_CHARS_MAX]
                 report.timed_out = isinstance(cause, TimeoutError)
         except BaseException as error:
@@ -195,8 +207,9 @@ class _Call:
 
     async def _invoke(self, action: Action, verdict: Verdict) -> Any:
         """This is a task of its own, so what it makes current is so for the tool alone."""
+        secrets = await self.session.client.secrets.of_tool(self.session.client, action.tool, verdict)
         self.result.ran = True
-        _permit.set(Permit(self.session, action, verdict))
+        _permit.set(Permit(self.session, action, verdict, secrets=secrets))
         with self.session, tracing.within(tracing.start(action, f"execute_tool {action.tool}")):
             return await invoke(self.function, **(action.args or {}))
 

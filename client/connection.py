@@ -5,10 +5,10 @@ import atexit
 import functools
 import itertools
 import os
-import secrets
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 import msgspec
@@ -16,6 +16,7 @@ import msgspec
 from guardstream.client.decorator import ToolDecorator
 from guardstream.client.links.base import Link
 from guardstream.client.links.in_process import InProcess
+from guardstream.client.secrets import Secrets, SecretSource
 from guardstream.client.session import Identity, Session, current_session
 from guardstream.client.sync import SyncSession
 from guardstream.client.threads import running_loop
@@ -51,6 +52,7 @@ class Client:
         token: str | None = None,
         prefix: str = "guard",
         timeout: float = 10.0,
+        secrets: SecretSource | None = None,
     ) -> None:
         if not timeout > 0:
             raise GuardstreamError("`timeout` is a number of seconds above 0.")
@@ -61,6 +63,7 @@ class Client:
                 "`policy` is for an engine in this process. Give it to the server instead."
             )
         self.link = _link(target, policy, Path(data or keys.DEFAULT_FOLDER), token, prefix, timeout)
+        self.secrets = Secrets(secrets)
         self.tool = ToolDecorator(current_session)
         """Decorates a tool, which then runs in whichever session is current."""
         self._home = running_loop() if isinstance(target, Runner) else None
@@ -68,7 +71,7 @@ class Client:
         self._starting: asyncio.Task[None] | None = None
         self._ready = self._closed = False
         self._lock = threading.Lock()
-        self._pid, self._name, self._numbers = os.getpid(), secrets.token_hex(8), itertools.count(1)
+        self._pid, self._name, self._numbers = os.getpid(), token_hex(8), itertools.count(1)
 
     async def __aenter__(self) -> Self:
         self._home = self._home or asyncio.get_running_loop()
@@ -91,7 +94,7 @@ class Client:
 
     def session(self, name: str | None = None, **identity: Unpack[Identity]) -> Session:
         """One conversation. This costs nothing, and the same name is the same session again."""
-        return Session(self, secrets.token_hex(8) if name is None else name, **identity)
+        return Session(self, token_hex(8) if name is None else name, **identity)
 
     def sync_session(self, name: str | None = None, **identity: Unpack[Identity]) -> SyncSession:
         return SyncSession(self.session(name, **identity))
@@ -182,7 +185,7 @@ class Client:
         if self._pid != os.getpid():
             if self._home is not None:
                 raise GuardstreamError("This client was in use before a fork. Make one in each process.")
-            self._pid, self._name = os.getpid(), secrets.token_hex(8)
+            self._pid, self._name = os.getpid(), token_hex(8)
         if self._home is None:
             with self._lock:
                 if self._home is None:

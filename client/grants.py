@@ -14,10 +14,13 @@ import jwt
 import msgspec
 
 from guardstream.agents.actions.tokens import plan_digest
-from guardstream.client.watch import Watch
+from guardstream.client.connection import Client
+from guardstream.client.lookout import Lookout
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.events import DEFAULT_TENANT, Action, Resource
 from guardstream.schemas.grants import ALGORITHM, ISSUER, Grant, KeySet
+
+_KEYS_SECONDS = 60
 
 Spend = Callable[[Grant], bool]
 """Records a grant's id until it expires, atomically. Returns False if it was there already."""
@@ -31,7 +34,7 @@ class BadGrant(GuardstreamError):
 
 
 class Verifier:
-    """`keys` is the JSON of `GET /v1/grants/keys`. A `watch` brings the switches, and keys if none are given.
+    """`keys` is the URL of a gateway's `/v1/grants/keys`, or what it holds. With `client`, switches apply.
 
     A backend with more than one process gives `spend`, such as an insert under a unique key.
     """
@@ -39,16 +42,21 @@ class Verifier:
     def __init__(
         self,
         audience: str,
-        keys: Mapping[str, Any] | None = None,
+        keys: str | Mapping[str, Any] | KeySet,
         *,
-        watch: Watch | None = None,
+        client: Client | None = None,
         spend: Spend | None = None,
     ) -> None:
-        if keys is None and watch is None:
-            raise GuardstreamError("A verifier needs `keys` or a `watch`.")
-        self._audience, self._watch = audience, watch
-        self._keys = msgspec.convert(keys, KeySet).keys if keys is not None else []
+        self._audience, self._lookout = audience, Lookout(client)
         self._spend = spend or _SpentHere()
+        self._keys: jwt.PyJWKClient | jwt.PyJWKSet
+        try:
+            if isinstance(keys, str):
+                self._keys = jwt.PyJWKClient(keys, lifespan=_KEYS_SECONDS, timeout=5)
+            else:
+                self._keys = jwt.PyJWKSet.from_dict(msgspec.to_builtins(keys))
+        except jwt.PyJWTError as error:
+            raise GuardstreamError(f"`keys` is neither a URL nor a JSON Web Key Set: {error}") from None
 
     def verify(
         self,
@@ -70,13 +78,13 @@ class Verifier:
             raise BadGrant("cannot be for arguments that are not JSON") from None
         if grant.plan != plan:
             raise BadGrant("is for another tool, other arguments or another resource")
-        if self._watch is not None:
-            names = [("credential", grant.id), ("credential", grant.audience), ("tool", grant.tool)]
-            parties = [("run", grant.run), ("agent", grant.agent), ("subject", grant.subject)]
-            if reason := self._watch.objection(
-                tenant, grant.session, [*names, *parties], grant.effect != "read"
-            ):
-                raise BadGrant(f"is refused by {reason.rule}")
+        names = [("credential", grant.id), ("credential", grant.audience), ("tool", grant.tool)]
+        parties = [("run", grant.run), ("agent", grant.agent), ("subject", grant.subject)]
+        self._lookout.block_until_ready()
+        if reason := self._lookout.objection(
+            [*names, *parties], grant.effect != "read", tenant, grant.session
+        ):
+            raise BadGrant(f"is refused by {reason.rule}")
         if not self._spend(grant):
             raise BadGrant("has been used")
         return grant
@@ -84,21 +92,23 @@ class Verifier:
     def _read(self, token: str | None) -> Grant:
         if not token:
             raise BadGrant("is missing")
-        known = self._keys or (self._watch.grant_keys.keys if self._watch else [])
         try:
-            key_id = jwt.get_unverified_header(token).get("kid")
-            if (key := next((key for key in known if key.get("kid") == key_id), None)) is None:
-                raise BadGrant("names a key that is not in force")
+            key_id, keys = jwt.get_unverified_header(token).get("kid", ""), self._keys
+            key = keys[key_id] if isinstance(keys, jwt.PyJWKSet) else keys.get_signing_key(key_id)
             # `iat` is by the journal's clock, which may be a little ahead of this one.
             claims = jwt.decode(
                 token,
-                jwt.PyJWK(key),
+                key,
                 [ALGORITHM],
                 {"verify_iat": False},
                 audience=self._audience,
                 issuer=ISSUER,
             )
             return msgspec.convert(claims, Grant)
+        except jwt.PyJWKClientConnectionError:
+            raise BadGrant("cannot be checked, since the keys cannot be fetched") from None
+        except (KeyError, jwt.PyJWKClientError):
+            raise BadGrant("names a key that is not in force") from None
         except jwt.ExpiredSignatureError:
             raise BadGrant("has expired") from None
         except jwt.InvalidAudienceError:

@@ -4,11 +4,21 @@ import base64
 import json
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
+import msgspec
+
+from guardstream.agents.redaction.structures import rewrite
+from guardstream.client.links.base import plain
+from guardstream.client.threads import in_thread
 from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from guardstream.client.connection import Client
 
 MASK = "[SECRET]"
 SECRET_CHARS_MIN = 8
@@ -24,6 +34,15 @@ class Secrets:
         self._find = source.get if isinstance(source, Mapping) else source
         self._spellings: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
+        self._lock = threading.Lock()
+
+    async def of_tool(self, client: "Client", tool: str, verdict: Verdict) -> dict[str, str]:
+        if verdict.policy and verdict.policy != client.link.enforcer.policy:
+            await client.view()
+        found = client.link.enforcer.tools.find(tool)
+        if found is None or not found.spec.secrets:
+            return {}
+        return await in_thread(lambda: self.reveal(found.spec.secrets))  # a vault may be slow
 
     def reveal(self, names: Iterable[str]) -> dict[str, str]:
         found = {}
@@ -35,23 +54,29 @@ class Secrets:
                     f"The secret `{name}` has fewer than {SECRET_CHARS_MIN} characters, too few to find in a result."
                 )
             found[name] = value
-            if value not in self._spellings:
-                self._spellings.update(_spellings(value))
-                longest_first = sorted(self._spellings, key=len, reverse=True)
-                self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+            self._remember(value)
         return found
 
+    def _remember(self, secret: str) -> None:
+        with self._lock:
+            if secret not in self._spellings:
+                self._spellings.update(_spellings(secret))
+                longest_first = sorted(self._spellings, key=len, reverse=True)
+                self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+
     def scrub(self, value: Any) -> Any:
-        """JSON without any secret revealed so far: what one tool stored, another may read."""
-        if self._pattern is None:
+        """The value itself if it holds no secret, or else its JSON without them.
+
+        Every secret revealed so far counts, since what one tool stored, another may read.
+        """
+        if (pattern := self._pattern) is None:
             return value
-        if isinstance(value, dict):
-            return {self.scrub(name): self.scrub(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.scrub(item) for item in value]
-        if isinstance(value, str | int) and self._pattern.search(str(value)):
-            return self._pattern.sub(MASK, str(value))
-        return value
+        try:
+            written = msgspec.to_builtins(value, enc_hook=plain, str_keys=True)
+            scrubbed = rewrite(written, lambda text, _: pattern.sub(MASK, text))
+        except (TypeError, ValueError, RecursionError):
+            raise GuardstreamError("A tool's value is not JSON that can be searched for secrets.") from None
+        return value if scrubbed is written else scrubbed
 
 
 def _spellings(secret: str) -> Iterator[str]:

@@ -71,8 +71,8 @@ class Tool(Section, frozen=True):
     """For this long after the guard has stopped answering, clients may still run it, unjudged."""
 
     def __post_init__(self) -> None:
-        gated = self.permissions or self.conditions or self.secrets or self.executables or self.risk == "high"
-        gated = gated or self.audience
+        needs = self.permissions, self.conditions, self.secrets, self.audience, self.executables
+        gated = any(needs) or self.risk == "high"
         if self.offline_seconds and (self.effect != "read" or gated or self.approval not in (None, "never")):
             raise ValueError(
                 "`offline_seconds` is for a tool that reads, and needs no permission, condition, "

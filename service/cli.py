@@ -9,6 +9,7 @@ import typer
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
 from guardstream.service.commands import admin, options, redact, replay, serve, switches, tail
+from guardstream.service.commands.grants import grant_keys
 from guardstream.service.commands.proxy import proxy
 from guardstream.service.commands.schema import schema
 
@@ -52,6 +53,7 @@ app.command()(redact.redact)
 for command in (serve.serve, serve.worker, switches.kill, switches.resume, switches.kills, tail.tail):
     app.command(epilog=options.KAFKA_HELP)(command)
 app.command()(admin.token)
+app.command()(grant_keys)
 app.command()(schema)
 app.command(epilog=options.KAFKA_HELP)(proxy)
 policy.command()(admin.check)

@@ -13,11 +13,13 @@ import httpcore
 import httpx
 import msgspec
 
+from guardstream.client.connection import Client
 from guardstream.client.egress import AsyncEgressTransport, EgressRefused
 from guardstream.client.egress.dialers import AsyncCheckedDialer
 from guardstream.client.egress.rules import BYTES_MAX, Destination, Meter, Resolver, system_resolver
 from guardstream.client.egress.transports import FAILURES
-from guardstream.client.watch import Watch
+from guardstream.client.lookout import Lookout
+from guardstream.schemas.policy import Policy
 from guardstream.streams.logs import log
 
 CONNECTIONS_MAX = 400
@@ -81,19 +83,24 @@ class _Caller:
 class Proxy:
     def __init__(
         self,
-        watch: Watch,
+        rules: Client | Policy,
+        *,
+        tenant: str | None = None,
         password: str | None = None,
         max_bytes: int = BYTES_MAX,
         resolver: Resolver = system_resolver,
         dialer: httpcore.AsyncNetworkBackend | None = None,
     ) -> None:
-        self._watch, self._password, self._max_bytes = watch, password, max_bytes
-        self._transport = AsyncEgressTransport(watch, max_bytes=max_bytes, resolver=resolver, dialer=dialer)
-        self._dialer = AsyncCheckedDialer(watch, resolver, dialer)
+        self._lookout, self._password, self._max_bytes = Lookout(rules, tenant), password, max_bytes
+        self._transport = AsyncEgressTransport(
+            rules, tenant=tenant, max_bytes=max_bytes, resolver=resolver, dialer=dialer
+        )
+        self._dialer = AsyncCheckedDialer(self._lookout, resolver, dialer)
         self._open: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
+        await self._lookout.ready()
         server = await asyncio.start_server(self._accept, sock=listener)
         try:
             yield
@@ -135,7 +142,7 @@ class Proxy:
         url = httpx.URL(f"https://{target}" if method == "CONNECT" else target)
         if not url.is_absolute_url or (method == "CONNECT" and "/" in target):
             return await caller.refuse(400, _UNREADABLE)
-        destination = Destination(self._watch, method, url)
+        destination = Destination(self._lookout, method, url)
         if method == "CONNECT":
             work = self._tunnel(caller, url, destination)
         else:

@@ -1,6 +1,6 @@
 """Applies the policy's URL rules and the kill switches at the moment of connecting.
 
-with httpx.Client(transport=EgressTransport(watch)) as http:
+with httpx.Client(transport=EgressTransport(client)) as http:
     http.get(url_from_the_model, follow_redirects=True)
 """
 

@@ -6,19 +6,19 @@ from typing import Any
 import httpcore
 
 from guardstream.client.egress.rules import Resolver, checked_addresses
-from guardstream.client.watch import Watch
+from guardstream.client.lookout import Lookout
 
 _NO_ANSWER = httpcore.ConnectError, httpcore.ConnectTimeout
 
 
 class CheckedDialer(httpcore.NetworkBackend):
-    def __init__(self, watch: Watch, resolver: Resolver, dialer: httpcore.NetworkBackend | None) -> None:
-        self._watch, self._resolver, self._dialer = watch, resolver, dialer or httpcore.SyncBackend()
+    def __init__(self, lookout: Lookout, resolver: Resolver, dialer: httpcore.NetworkBackend | None) -> None:
+        self._lookout, self._resolver, self._dialer = lookout, resolver, dialer or httpcore.SyncBackend()
 
     def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
     ) -> httpcore.NetworkStream:
-        *others, last = addresses = checked_addresses(self._watch, self._resolver, host)
+        *others, last = addresses = checked_addresses(self._lookout, self._resolver, host)
         share = timeout and timeout / len(addresses)
         for address in others:
             try:
@@ -29,15 +29,17 @@ class CheckedDialer(httpcore.NetworkBackend):
 
 
 class AsyncCheckedDialer(httpcore.AsyncNetworkBackend):
-    def __init__(self, watch: Watch, resolver: Resolver, dialer: httpcore.AsyncNetworkBackend | None) -> None:
-        self._watch, self._resolver, self._dialer = watch, resolver, dialer or httpcore.AnyIOBackend()
+    def __init__(
+        self, lookout: Lookout, resolver: Resolver, dialer: httpcore.AsyncNetworkBackend | None
+    ) -> None:
+        self._lookout, self._resolver, self._dialer = lookout, resolver, dialer or httpcore.AnyIOBackend()
 
     async def connect_tcp(
         self, host: str, port: int, timeout: float | None = None, *_: Any, **__: Any
     ) -> httpcore.AsyncNetworkStream:
         try:
             async with asyncio.timeout(timeout):
-                addresses = await asyncio.to_thread(checked_addresses, self._watch, self._resolver, host)
+                addresses = await asyncio.to_thread(checked_addresses, self._lookout, self._resolver, host)
         except TimeoutError:
             raise httpcore.ConnectTimeout("The host was not resolved in time.") from None
         share = timeout and timeout / len(addresses)

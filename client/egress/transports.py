@@ -9,6 +9,7 @@ from typing import Any
 import httpcore
 import httpx
 
+from guardstream.client.connection import Client
 from guardstream.client.egress.dialers import AsyncCheckedDialer, CheckedDialer
 from guardstream.client.egress.rules import (
     BYTES_MAX,
@@ -19,7 +20,8 @@ from guardstream.client.egress.rules import (
     refusal,
     system_resolver,
 )
-from guardstream.client.watch import PolicyWatch, Watch
+from guardstream.client.lookout import Lookout
+from guardstream.schemas.policy import Policy
 
 _HOPS = "guardstream.hops"
 _POOL: dict[str, Any] = {"max_connections": 512, "max_keepalive_connections": 20, "keepalive_expiry": 5}
@@ -42,9 +44,9 @@ def _httpx_errors() -> Iterator[None]:
 class _Exchange:
     """The checks on one request and its response."""
 
-    def __init__(self, request: httpx.Request, watch: Watch, max_bytes: int, max_redirects: int) -> None:
+    def __init__(self, request: httpx.Request, lookout: Lookout, max_bytes: int, max_redirects: int) -> None:
         self._request, self._max_bytes = request, max_bytes
-        self._destination = Destination(watch, request.method, request.url)
+        self._destination = Destination(lookout, request.method, request.url)
         # httpx hands a request's extensions on to its redirect. The same request sent again is no hop.
         sender, hops = request.extensions.get(_HOPS, (None, -1))
         hops += sender is None or sender() is not request
@@ -106,18 +108,21 @@ class _Body(httpx.SyncByteStream, httpx.AsyncByteStream):
 class _Transport:
     def __init__(
         self,
-        watch: Watch | None = None,
+        rules: Client | Policy | None = None,
         *,
+        tenant: str | None = None,
         max_bytes: int = BYTES_MAX,
         max_redirects: int = REDIRECTS_MAX,
         verify: ssl.SSLContext | None = None,
         resolver: Resolver = system_resolver,
         dialer: Any = None,
     ) -> None:
-        """With no `watch`, the default URL rules apply. `dialer` is a network backend of httpcore."""
-        self._watch = watch or PolicyWatch()
+        """A client brings the URL rules in force, and the switches of `tenant`. With no `rules`, the
+        default policy applies. `dialer` is a network backend of httpcore.
+        """
+        self._lookout = Lookout(rules, tenant)
         self._limits = max_bytes, max_redirects
-        self._network = self._watch, resolver, dialer
+        self._network = self._lookout, resolver, dialer
         self._tls = verify or httpx.create_ssl_context()
         # A connection was checked under one policy, so each policy has a pool of its own.
         self._pools: dict[object, Any] = {}
@@ -125,17 +130,18 @@ class _Transport:
     def _retired(self) -> Iterator[Any]:
         """The pools of earlier policies, once nothing is in flight in them."""
         for urls, pool in list(self._pools.items()):
-            is_done = urls is not self._watch.urls and all(one.is_idle() for one in pool.connections)
+            is_done = urls is not self._lookout.urls and all(one.is_idle() for one in pool.connections)
             if is_done and self._pools.pop(urls, None):
                 yield pool
 
 
 class EgressTransport(_Transport, httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        exchange = _Exchange(request, self._watch, *self._limits)
+        self._lookout.block_until_ready()
+        exchange = _Exchange(request, self._lookout, *self._limits)
         for retired in self._retired():
             retired.close()
-        urls = self._watch.urls
+        urls = self._lookout.urls
         pool = self._pools.get(urls) or self._pools.setdefault(
             urls, httpcore.ConnectionPool(self._tls, network_backend=CheckedDialer(*self._network), **_POOL)
         )
@@ -154,10 +160,11 @@ class EgressTransport(_Transport, httpx.BaseTransport):
 
 class AsyncEgressTransport(_Transport, httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        exchange = _Exchange(request, self._watch, *self._limits)
+        await self._lookout.ready()
+        exchange = _Exchange(request, self._lookout, *self._limits)
         for retired in self._retired():
             await retired.aclose()
-        if (urls := self._watch.urls) not in self._pools:
+        if (urls := self._lookout.urls) not in self._pools:
             dialer = AsyncCheckedDialer(*self._network)
             self._pools[urls] = httpcore.AsyncConnectionPool(self._tls, network_backend=dialer, **_POOL)
         with _httpx_errors():

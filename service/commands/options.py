@@ -9,6 +9,9 @@ from typer import Option
 from guardstream.schemas.errors import GuardstreamError
 
 if TYPE_CHECKING:
+    from contextlib import AsyncExitStack
+
+    from guardstream.client.connection import Client
     from guardstream.client.responder import Responder
     from guardstream.schemas.policy import Policy
     from guardstream.streams.kafka.remote import Remote
@@ -36,6 +39,7 @@ Url = Annotated[
     str | None,
     Option(envvar="GUARDSTREAM_URL", help="A gateway.", show_default=f"http://127.0.0.1:{DEFAULT_PORT}"),
 ]
+Tenant = Annotated[str | None, Option(help="Through a gateway it is the token's.", show_default="default")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -56,6 +60,8 @@ def read_policy(path: Path | None) -> "Policy | None":
 
 def connect(url: str | None, broker: str | None, prefix: str, data: Path) -> "Responder | Remote":
     """The gateway at `url`, else Kafka at `broker`, else the gateway on this machine."""
+    from guardstream.streams import keys
+
     if broker and not url:
         from guardstream.streams.kafka.broker import Broker
         from guardstream.streams.kafka.remote import Remote
@@ -63,14 +69,19 @@ def connect(url: str | None, broker: str | None, prefix: str, data: Path) -> "Re
         return Remote(Broker.from_environment(broker, prefix))
     from guardstream.client.responder import Responder
 
-    return Responder(*gateway(url, data))
-
-
-def gateway(url: str | None, data: Path) -> tuple[str, str]:
-    """A gateway's address, and the token for it."""
-    from guardstream.streams import keys
-
     token = keys.find_secret(keys.TOKEN_VARIABLE, data)
     if token is None:
         raise GuardstreamError(f"There is no token. Set {keys.TOKEN_VARIABLE}, or give --data or --broker.")
-    return url or f"http://127.0.0.1:{DEFAULT_PORT}", token
+    return Responder(url or f"http://127.0.0.1:{DEFAULT_PORT}", token)
+
+
+async def follow(
+    stack: "AsyncExitStack", url: str | None, broker: str | None, prefix: str, data: Path
+) -> "Client":
+    """An agent's client of what `connect` would choose, once that has answered."""
+    from guardstream.client.connection import Client
+
+    target = f"kafka://{broker}" if broker and not url else url or f"127.0.0.1:{DEFAULT_PORT}"
+    client = Client(target if "://" in target else f"http://{target}", data=data, prefix=prefix)
+    await (await stack.enter_async_context(client)).view()
+    return client

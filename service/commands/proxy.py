@@ -20,7 +20,7 @@ def proxy(
     url: options.Url = None,
     broker: options.Broker = None,
     prefix: options.Prefix = "guard",
-    tenant: Annotated[str, Option(help="With --broker, whose switches apply.")] = "default",
+    tenant: options.Tenant = None,
     policy: options.PolicyFile = None,
     data: options.Data = options.DEFAULT_FOLDER,
     max_mb: Annotated[int, Option(min=1, help="For each body, and each way of a tunnel.")] = 64,
@@ -30,7 +30,6 @@ def proxy(
     import contextlib
     import signal
 
-    from guardstream.client.watch import GatewayWatch, PolicyWatch, RunnerWatch, Watch
     from guardstream.service.gateway.server import listen
     from guardstream.service.proxy import Proxy
 
@@ -40,24 +39,13 @@ def proxy(
     if password is None and host not in ("127.0.0.1", "::1", "localhost"):
         raise GuardstreamError(f"Anyone could use a proxy on {host}. Set {PASSWORD_VARIABLE}.")
 
-    async def follow(stack: contextlib.AsyncExitStack) -> Watch:
-        if policy:
-            return PolicyWatch(options.read_policy(policy))
-        if broker and not url:
-            from guardstream.streams.kafka.broker import Broker
-            from guardstream.streams.kafka.remote import Remote
-
-            remote = await stack.enter_async_context(Remote(Broker.from_environment(broker, prefix)))
-            return RunnerWatch(remote, tenant)
-        return stack.enter_context(GatewayWatch(*options.gateway(url, data)))
-
     async def work() -> None:
         async with contextlib.AsyncExitStack() as stack:
             listener, stopped = stack.enter_context(listen(host, port)), asyncio.Event()
             bound = listener.getsockname()[1]
-            await stack.enter_async_context(
-                Proxy(await follow(stack), password, max_mb << 20).serving(listener)
-            )
+            rules = options.read_policy(policy) or await options.follow(stack, url, broker, prefix, data)
+            running = Proxy(rules, tenant=tenant, password=password, max_bytes=max_mb << 20)
+            await stack.enter_async_context(running.serving(listener))
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, stopped.set)
             terminal.say(f"Listening on http://{f'[{host}]' if ':' in host else host}:{bound}")

@@ -1,5 +1,6 @@
 import pytest
 
+from guardstream.client import Client
 from guardstream.streams.embedded import Embedded
 
 from support.network import Network, Site, fence
@@ -21,3 +22,9 @@ def network(site, monkeypatch):
 async def engine(tmp_path):
     async with Embedded(tmp_path) as running:
         yield running
+
+
+@pytest.fixture
+async def guard(engine):
+    async with Client(engine) as client:
+        yield client

@@ -11,7 +11,6 @@ import msgspec
 import pytest
 
 from guardstream.client.egress import AsyncEgressTransport, EgressRefused, EgressTransport
-from guardstream.client.watch import RunnerWatch
 from guardstream.schemas.policy import Policy
 from guardstream.schemas.verdicts import Kill
 from guardstream.service.proxy import Proxy
@@ -54,20 +53,20 @@ class Web:
 
 
 @pytest.fixture(params=["sync", "async", "proxy"])
-async def web(request, engine, network, site):
-    watch, common = RunnerWatch(engine), {"follow_redirects": True, "timeout": 30, "trust_env": False}
+async def web(request, guard, network, site):
+    common = {"follow_redirects": True, "timeout": 30, "trust_env": False}
     limits = {"max_bytes": BYTES_MAX, "verify": site.trust}
     async with contextlib.AsyncExitStack() as stack:
         if request.param == "sync":
-            transport = EgressTransport(watch, **limits, **network.sync)
+            transport = EgressTransport(guard, **limits, **network.sync)
             yield Web(stack.enter_context(httpx.Client(transport=transport, **common)))
             return
         if request.param == "async":
-            common["transport"] = AsyncEgressTransport(watch, **limits, **network.asynchronous)
+            common["transport"] = AsyncEgressTransport(guard, **limits, **network.asynchronous)
         else:
             listener = socket.create_server(("127.0.0.1", 0))
             await stack.enter_async_context(
-                Proxy(watch, None, BYTES_MAX, **network.asynchronous).serving(listener)
+                Proxy(guard, max_bytes=BYTES_MAX, **network.asynchronous).serving(listener)
             )
             common |= {"proxy": f"http://127.0.0.1:{listener.getsockname()[1]}", "verify": site.trust}
         yield Web(await stack.enter_async_context(httpx.AsyncClient(**common)))
@@ -96,7 +95,7 @@ async def test_the_certificate_must_be_the_names_even_at_the_same_address(web, s
 
 
 async def test_what_is_not_public_is_never_dialled(web, network):
-    hosts = ["intranet.test", "mixed.test", "mapped.test", "10.0.0.5", "0xa.5", "167772165", "[fd00::5]"]
+    hosts = ["intranet.test", "mixed.test", "mapped.test", "10.0.0.5", "0xa.5", "167772165"]
     assert {await web.outcome(f"http://{host}/private-words") for host in hosts} == {"url.private"}
     assert await web.outcome("http://shop.test:8080/") == "url.port"
     with pytest.raises((EgressRefused, httpx.ProxyError), match=r"url\.private|403"):

@@ -1,5 +1,6 @@
 """Grants, from the verdict to the backend."""
 
+import json
 import subprocess
 import sys
 import time
@@ -8,16 +9,14 @@ import jwt
 import msgspec
 import pytest
 
+from guardstream.client import Client
 from guardstream.client.grants import BadGrant, Verifier
 from guardstream.client.testing import Driver
-from guardstream.client.watch import GatewayWatch, RunnerWatch
 from guardstream.schemas.policy import Policy
 from guardstream.schemas.verdicts import Kill
-from guardstream.streams.kafka.broker import Broker
-from guardstream.streams.kafka.remote import Remote
 
 from support.http import call
-from support.processes import TOKEN, eventually, gateway
+from support.processes import TOKEN, cli, eventually, gateway
 
 TOOLS = {
     "refund": {"audience": "shop"},
@@ -91,7 +90,7 @@ def test_a_repeat_and_a_recovery_give_the_same_grant_and_a_new_call_another():
 
 
 def test_it_binds_the_arguments_that_the_tool_is_given():
-    driver = gate(redaction={"tool": "mask"})
+    driver = gate(redaction={"tool": "label"})
     args = {"note": "from li.wei@fastmail.com"}
     verdict, shop = driver.verdict("action", tool="refund", args=args), Verifier("shop", keys_of(driver))
     assert "other arguments" in fault(shop, verdict.grant, args=args)
@@ -135,7 +134,7 @@ async def granted(engine, action=REFUND, **policy):
 
 
 async def test_a_grant_expires(engine):
-    shop = Verifier("shop", watch=RunnerWatch(engine))
+    shop = Verifier("shop", engine.rules.granter.public_keys())
     token = await granted(engine, approvals={"grant_seconds": 0.01})
     expires = jwt.decode(token, options={"verify_signature": False})["exp"]
     await eventually(lambda: time.time() > expires, 5)
@@ -143,21 +142,22 @@ async def test_a_grant_expires(engine):
 
 
 async def test_a_restart_does_not_make_a_grant_usable_again(engine):
-    watch, token = RunnerWatch(engine), await granted(engine)
+    keys, token = engine.rules.granter.public_keys(), await granted(engine)
     issued = time.time()
     await eventually(lambda: time.time() > issued + 0.005)
-    assert "older than this verifier" in fault(Verifier("shop", watch=watch), token)
+    assert "older than this verifier" in fault(Verifier("shop", keys), token)
     spent = {}
     processes = [
-        Verifier("shop", watch=watch, spend=lambda grant: spent.setdefault(grant.id, grant) is grant)
+        Verifier("shop", keys, spend=lambda grant: spent.setdefault(grant.id, grant) is grant)
         for _ in range(2)
     ]
     assert processes[0].verify(token, **REFUND)
     assert "has been used" in fault(processes[1], token)
 
 
-async def test_a_switch_set_after_the_verdict_voids_the_grant(engine):
-    shop, token = Verifier("shop", watch=RunnerWatch(engine)), await granted(engine)
+async def test_a_switch_set_after_the_verdict_voids_the_grant(engine, guard):
+    shop = Verifier("shop", engine.rules.granter.public_keys(), client=guard)
+    token = await granted(engine)
     reading = await granted(engine, {"tool": "get_order"})
     grant_id = jwt.decode(token, options={"verify_signature": False})["jti"]
     for scope, target in (
@@ -176,21 +176,18 @@ async def test_a_switch_set_after_the_verdict_voids_the_grant(engine):
     assert shop.verify(token, **REFUND)
 
 
-def test_a_follower_without_the_clusters_key_makes_up_no_keys():
-    never_started = Remote(Broker.from_environment("kafka.invalid:9092", "guard", {}))
-    assert RunnerWatch(never_started).grant_keys.keys == []
-
-
 async def test_a_backend_needs_only_the_gateway(tmp_path):
     (policy := tmp_path / "policy.yaml").write_bytes(msgspec.json.encode({"tools": TOOLS}))
-    with gateway(tmp_path, "--policy", policy) as served, GatewayWatch(served.url, TOKEN) as watch:
-        _, keys = await call("GET", f"{served.url}/v1/grants/keys", token=None)
-        plain, following = Verifier("shop", keys), Verifier("shop", watch=watch)
+    with gateway(tmp_path, "--policy", policy) as served, Client(served.url, token=TOKEN) as client:
+        plain = Verifier("shop", json.loads(cli("grant-keys").stdout))
+        following = Verifier("shop", f"{served.url}/v1/grants/keys", client=client)
         events = [{"type": "action", "session": session, **REFUND} for session in "ab"]
         _, answer = await call("POST", f"{served.url}/v1/events", events)
         first, second = (verdict["grant"] for verdict in answer["verdicts"])
         assert plain.verify(first, **REFUND) and following.verify(first, **REFUND)
         await call("POST", f"{served.url}/v1/switches", {"scope": "credential", "target": "shop"})
-        await eventually(lambda: watch.switches("default").by_key)
+        await eventually(lambda: client.link.view.switches)
         assert "kill.credential" in fault(following, second)
-        assert watch.switches("another tenant") is None
+        served.end()
+        await eventually(lambda: not client.link.is_current)
+        assert "kill.unknown" in fault(following, second)

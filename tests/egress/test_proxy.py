@@ -9,7 +9,6 @@ from pathlib import Path
 import httpx
 import pytest
 
-from guardstream.client.watch import RunnerWatch
 from guardstream.schemas.verdicts import Kill
 from guardstream.service import proxy
 
@@ -20,9 +19,9 @@ TESTS = Path(__file__).parents[1]
 
 
 @pytest.fixture
-async def port(engine, network):
+async def port(guard, network):
     listener = socket.create_server(("127.0.0.1", 0))
-    async with proxy.Proxy(RunnerWatch(engine), **network.asynchronous).serving(listener):
+    async with proxy.Proxy(guard, **network.asynchronous).serving(listener):
         yield listener.getsockname()[1]
 
 
@@ -46,7 +45,10 @@ def through(process, login=""):
 
 
 def rule(client, host="shop.test"):
-    response = client.get(f"http://{host}/private-words")
+    try:
+        response = client.get(f"http://{host}/private-words")
+    except httpx.TransportError:
+        return "cut in flight"
     return response.headers.get("guardstream-rule") or response.text
 
 
@@ -60,6 +62,8 @@ def rule(client, host="shop.test"):
         b"GET ftp://shop.test/ HTTP/1.1",
         b"GET http://user@shop.test/ HTTP/1.1",
         b"CONNECT shop.test:22 HTTP/1.1",
+        b"CONNECT [fd00::5]:443 HTTP/1.1",
+        b"GET http://[::ffff:10.0.0.5]/ HTTP/1.1",
         b"\x16\x03\x01 not HTTP",
     ],
 )
@@ -115,7 +119,7 @@ async def test_the_command_follows_a_gateway_and_refuses_all_once_that_is_gone(t
             cli("resume", "host", "shop.test", "--url", served.url)
             await eventually(lambda: rule(client) == "hello")
             with command(tmp_path, site, "--url", served.url, GUARDSTREAM_TOKEN="wrong") as refused:
-                assert refused.wait(60) == 2 and "refuses the token" in refused.output
+                assert refused.wait(60) == 2 and "401" in refused.output
             served.end()
             await eventually(lambda: rule(client) == "kill.unknown")
         process.terminate()

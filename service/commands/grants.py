@@ -1,0 +1,20 @@
+"""The public keys for backends, where no gateway serves them."""
+
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.service.commands import options
+
+
+def grant_keys(policy: options.PolicyFile = None, data: options.Data = options.DEFAULT_FOLDER) -> None:
+    """Print the public keys that verify grants. The policy says which key ids are in force."""
+    import msgspec
+
+    from guardstream.agents.actions.grants import Granter
+    from guardstream.schemas.policy import Policy
+    from guardstream.streams import keys
+
+    if (key := keys.find_secret(keys.KEY_VARIABLE, data)) is None:
+        raise GuardstreamError(
+            f"There is no key to derive them from. Set {keys.KEY_VARIABLE}, or give --data."
+        )
+    granter = Granter(key.encode(), (options.read_policy(policy) or Policy()).approvals)
+    print(msgspec.json.encode(granter.public_keys()).decode())
