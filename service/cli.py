@@ -10,6 +10,7 @@ from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
 from guardstream.service.commands import admin, options, redact, replay, serve, switches, tail
 from guardstream.service.commands.grants import grant_keys
+from guardstream.service.commands.mcp import mcp
 from guardstream.service.commands.proxy import proxy
 from guardstream.service.commands.schema import schema
 
@@ -56,6 +57,7 @@ app.command()(admin.token)
 app.command()(grant_keys)
 app.command()(schema)
 app.command(epilog=options.KAFKA_HELP)(proxy)
+app.command(epilog=options.KAFKA_HELP)(mcp)
 policy.command()(admin.check)
 policy.command(epilog=options.KAFKA_HELP)(admin.push)
 app.add_typer(policy, name="policy")

@@ -76,12 +76,14 @@ def connect(url: str | None, broker: str | None, prefix: str, data: Path) -> "Re
 
 
 async def follow(
-    stack: "AsyncExitStack", url: str | None, broker: str | None, prefix: str, data: Path
+    stack: "AsyncExitStack", url: str | None, broker: str | None, prefix: str, data: Path, timeout: float = 10
 ) -> "Client":
     """An agent's client of what `connect` would choose, once that has answered."""
     from guardstream.client.connection import Client
 
     target = f"kafka://{broker}" if broker and not url else url or f"127.0.0.1:{DEFAULT_PORT}"
-    client = Client(target if "://" in target else f"http://{target}", data=data, prefix=prefix)
+    client = Client(
+        target if "://" in target else f"http://{target}", data=data, prefix=prefix, timeout=timeout
+    )
     await (await stack.enter_async_context(client)).view()
     return client

@@ -1,0 +1,82 @@
+"""The MCP proxy."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.service import terminal
+from guardstream.service.commands import options
+
+
+def mcp(
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="What starts the server.")],
+    url: options.Url = None,
+    broker: options.Broker = None,
+    prefix: options.Prefix = "guard",
+    policy: options.PolicyFile = None,
+    data: options.Data = options.DEFAULT_FOLDER,
+    tenant: options.Tenant = None,
+    session: Annotated[
+        str | None, Option(help="Proxies that share one share its taint.", show_default="a new one")
+    ] = None,
+    agent: Annotated[str, Option(help="Its name in verdicts and switches.")] = "mcp",
+    subject: Annotated[str | None, Option(help="On whose behalf the tools are called.")] = None,
+    role: Annotated[list[str] | None, Option(help="A role of the subject. Repeatable.")] = None,
+    task: Annotated[str | None, Option(help="A task of the policy, which narrows the tools.")] = None,
+    wait: Annotated[
+        float, Option(min=0, help="Seconds that a call waits for approval before it says so.")
+    ] = 45,
+    pause: Annotated[float, Option(min=0, help="Seconds without a call after which a new run begins.")] = 60,
+    timeout: Annotated[
+        float, Option(min=0.1, help="Seconds without a verdict after which a call is refused.")
+    ] = 10,
+    forget: Annotated[
+        bool, Option("--forget", help="Forget this server's tool definitions, to accept new ones, and exit.")
+    ] = False,
+) -> None:
+    """Guard an MCP server that speaks over stdio. With --policy the engine is embedded."""
+    import asyncio
+    import contextlib
+    import hashlib
+    import json
+    import signal
+
+    from guardstream.client.connection import Client
+    from guardstream.client.session import Identity
+    from guardstream.service.mcp.catalogue import Pins
+    from guardstream.service.mcp.proxy import McpProxy
+    from guardstream.service.mcp.wire import Server
+    from guardstream.streams import keys
+
+    if policy and (url or broker):
+        raise GuardstreamError("--policy embeds the engine, so it goes without --url and --broker.")
+    folder = data / f"mcp-{hashlib.sha256(json.dumps(command).encode()).hexdigest()[:12]}"
+    if forget:
+        if not Pins(folder).forget():
+            raise GuardstreamError(
+                f"{data} knows no tools of this command. Give the proxy's --data and command."
+            )
+        terminal.say("The definitions that this server gives next will be accepted.")
+        return
+    for made in (data, folder):
+        keys.prepare_folder(made)
+    identity = Identity(agent=agent, subject=subject, roles=role or (), task=task)
+    if tenant is not None:
+        identity["tenant"] = tenant
+
+    async def work() -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            if policy:
+                client = await stack.enter_async_context(Client(policy=policy, data=folder, timeout=timeout))
+            else:
+                client = await options.follow(stack, url, broker, prefix, data, timeout)
+            guarded = client.session(session, **identity)
+            server = await stack.enter_async_context(Server(command))
+            running = asyncio.create_task(McpProxy(guarded, server, Pins(folder), wait, pause).run())
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+            with contextlib.suppress(asyncio.CancelledError):
+                await running
+
+    options.run(work())
