@@ -16,5 +16,5 @@ def grant_keys(policy: options.PolicyFile = None, data: options.Data = options.D
         raise GuardstreamError(
             f"There is no key to derive them from. Set {keys.KEY_VARIABLE}, or give --data."
         )
-    granter = Granter(key.encode(), (options.read_policy(policy) or Policy()).approvals)
+    granter = Granter(key.encode(), (options.load(policy) if policy else Policy()).approvals)
     print(msgspec.json.encode(granter.public_keys()).decode())

@@ -43,7 +43,7 @@ def proxy(
         async with contextlib.AsyncExitStack() as stack:
             listener, stopped = stack.enter_context(listen(host, port)), asyncio.Event()
             bound = listener.getsockname()[1]
-            rules = options.read_policy(policy) or await options.follow(stack, url, broker, prefix, data)
+            rules = options.load(policy) if policy else await options.follow(stack, url, broker, prefix, data)
             running = Proxy(rules, tenant=tenant, password=password, max_bytes=max_mb << 20)
             await stack.enter_async_context(running.serving(listener))
             for number in (signal.SIGTERM, signal.SIGINT):
