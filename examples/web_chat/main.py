@@ -1,0 +1,96 @@
+"""A web chat whose scripted model leaks as it streams. The page shows clean text, until a kill cuts it.
+
+python examples/web_chat/main.py [PORT]
+"""
+
+import asyncio
+import contextlib
+import json
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from guardstream.client import Client, Kill, Refused
+from guardstream.schemas.events import Name
+
+LEAK = "Your order was placed by li.wei@fastmail.com with card 4242 4242 4242 4242. 联系电话13800138000。"
+
+
+class Form(msgspec.Struct):
+    session: Name
+    text: str = ""
+
+
+async def model(prompt: str) -> AsyncIterator[str]:
+    """Three characters at a time, so that every value is split across tokens. It is slow to end."""
+    answer = LEAK + "".join(
+        f"\nParcel {n} passed depot {n * 7919 % 1000} on day {n * 3}." for n in range(1, 200)
+    )
+    for start in range(0, len(answer), 3):
+        await asyncio.sleep(0.02)
+        yield answer[start : start + 3]
+
+
+async def chat(request: Request) -> Response:
+    form = msgspec.json.decode(await request.body(), type=Form)
+    session = request.state.client.session(form.session)
+
+    async def lines() -> AsyncIterator[str]:
+        try:
+            prompt = await session.input(form.text)
+            async with contextlib.aclosing(session.stream(model(prompt))) as clean:
+                async for text in clean:
+                    yield json.dumps({"text": text}) + "\n"
+        except Refused as refusal:
+            yield json.dumps({"cut": refusal.rule}) + "\n"
+
+    return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+
+async def kill(request: Request) -> Response:
+    """Stands in for a responder's `guardstream kill session NAME`. A real application would ask who calls."""
+    form = msgspec.json.decode(await request.body(), type=Form)
+    report = await request.state.client.runner.kill(
+        Kill(scope="session", target=form.session, reason="Drill")
+    )
+    return JSONResponse({"runs_stopped": report.runs_stopped})
+
+
+async def page(request: Request) -> Response:
+    return FileResponse(Path(__file__).with_name("index.html"))
+
+
+async def unreadable(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": str(error)}, 400)
+
+
+@contextlib.asynccontextmanager
+async def lifespan(app: Starlette) -> AsyncIterator[dict[str, Client]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        async with Client(data=scratch) as client:
+            yield {"client": client}
+
+
+app = Starlette(
+    routes=[Route("/", page), Route("/chat", chat, methods=["POST"]), Route("/kill", kill, methods=["POST"])],
+    middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
+    exception_handlers={msgspec.DecodeError: unreadable},
+    lifespan=lifespan,
+)
+
+if __name__ == "__main__":
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[1]) if len(sys.argv) > 1 else 8480))
+    print(f"Open http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)).run([listener])
