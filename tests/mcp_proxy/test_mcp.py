@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.types import CreateMessageResult
 
 from guardstream.client.grants import Verifier
 
@@ -42,6 +43,14 @@ def served(tmp_path_factory):
         yield running
 
 
+async def echoing_model(context, request):
+    """Answers backwards, so that no check of the result can pass for a check of the prompt."""
+    (asked,) = request.messages
+    return CreateMessageResult(
+        role="assistant", model="m", content={"type": "text", "text": asked.content.text[::-1]}
+    )
+
+
 class Shop:
     def __init__(self, folder, url):
         self.folder, self.url, self.session = folder, url, secrets.token_hex(4)
@@ -54,7 +63,7 @@ class Shop:
         started = StdioServerParameters(
             command=GUARDSTREAM, args=arguments, env=environment(BANK=BANK, **variables)
         )
-        async with Client(started, mode=mode) as self.client:
+        async with Client(started, mode=mode, sampling_callback=echoing_model) as self.client:
             yield self.client
 
     @property
@@ -110,6 +119,8 @@ async def test_tools_are_hidden_calls_are_gated_and_results_are_cleaned(shop, mo
         )
         failed = await client.call_tool("get_stock")
         assert failed.is_error and "The warehouse refused [SECRET]" in failed.content[0].text
+
+        assert (await client.call_tool("get_summary")).content[0].text[::-1] == "Sum up: [SECRET]"
 
         assert [one.name for one in (await client.list_resources()).resources] == ["notes"]
         assert (await client.read_resource("shop://notes")).contents[0].text == 'The "key" is\n[SECRET]\n'
