@@ -71,7 +71,7 @@ class Tool(Section, frozen=True):
     """For this long after the guard has stopped answering, clients may still run it, unjudged."""
 
     def __post_init__(self) -> None:
-        needs = self.permissions, self.conditions, self.secrets, self.audience, self.executables
+        needs = self.permissions, self.conditions, self.secrets, self.executables, self.audience
         gated = any(needs) or self.risk == "high"
         if self.offline_seconds and (self.effect != "read" or gated or self.approval not in (None, "never")):
             raise ValueError(

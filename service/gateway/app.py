@@ -4,6 +4,7 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 
 from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -12,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
-from guardstream.service import metrics
+from guardstream.service import console, metrics
 from guardstream.service.gateway import approvals, audit, events, grants, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.admission import Admission
@@ -29,6 +30,15 @@ OPERATIONS = [
 _NOBODY = Credential("-", "browser", "nobody", 0, "-")
 # An event from a switched-off credential gets its verdict, and a client must hear of the switch.
 _OPEN_TO_REVOKED = (events.post_events, switches.follow_switches)
+
+
+class _AnyName(PathConvertor):
+    """A session's name may hold a slash or a line break."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("any_name", _AnyName())
 
 
 def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Starlette:
@@ -54,14 +64,13 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
     async def openapi(request: Request) -> Response:
         return json_response(description())
 
-    # A session's name may hold a slash.
     routes = [
-        Route(op.path.replace("{session}", "{session:path}"), endpoint(op), methods=[op.method])
+        Route(op.path.replace("{session}", "{session:any_name}"), endpoint(op), methods=[op.method])
         for op in OPERATIONS
     ]
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_headers=["authorization", "last-event-id"])
     return Starlette(
-        routes=[*routes, Route("/openapi.json", openapi)],
+        routes=[*routes, Route("/openapi.json", openapi), *console.ROUTES],
         middleware=[cors] if origins else [],
         exception_handlers=dict.fromkeys((HTTPException, GuardstreamError, ClientDisconnect), _refusal),
     )
