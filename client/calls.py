@@ -43,6 +43,8 @@ class CallOptions(Waiting, total=False):
     """A business id. A second write under it is not run, and gets the outcome of the first."""
     passing: tuple[type[BaseException], ...]
     """Exceptions that are a framework's signals and no failures. They are raised as they are."""
+    no_retry: tuple[type[BaseException], ...]
+    """Failures that another layer retries, or that would only come again."""
 
 
 @dataclass
@@ -162,7 +164,9 @@ class _Call:
             self.result.output = _restored(report.output, cleaned)
             return None
         # What a guarded call inside this one gave up on has had its retries.
-        if retry is not None and not isinstance(cause, Refused | ToolFailed):
+        if retry is not None and not isinstance(
+            cause, (Refused, ToolFailed, *self.options.get("no_retry", ()))
+        ):
             return retry
         raise ToolFailed(
             action.tool, report.error if cleaned is None else cleaned, report.timed_out

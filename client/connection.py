@@ -7,7 +7,7 @@ import itertools
 import os
 import secrets
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
@@ -154,6 +154,16 @@ class Client:
             return future.result()
         finally:
             future.cancel()  # as on Ctrl-C
+
+    def iterate(self, items: AsyncGenerator[T]) -> Generator[T]:
+        """Read an asynchronous generator from ordinary code."""
+        try:
+            while (item := self.block(anext(items, None))) is not None:
+                yield item
+        except GeneratorExit:
+            if not self._closed:
+                self.block(items.aclose())
+            raise
 
     async def _visit(self, function: Callable[[], Coroutine[Any, Any, T]]) -> T:
         home = self._loop()

@@ -12,11 +12,12 @@ from collections.abc import (
     Sequence,
 )
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 import msgspec
 
-from guardstream.client import calls, streaming, tracing
+from guardstream.client import calls, relay, streaming, tracing
 from guardstream.client.calls import CallOptions, ToolResult, Waiting
 from guardstream.client.decorator import ToolDecorator
 from guardstream.client.errors import UNREACHABLE, Pending, local_verdict, refusal
@@ -63,6 +64,16 @@ class InputOptions(Waiting, total=False):
     acl: Sequence[str]
 
 
+@dataclass
+class _Known:
+    """What verdicts have told of a run. The agents that work in it share this."""
+
+    run: str | None
+    stopped: str | None = None
+    model_seconds: float = _MODEL_SECONDS
+    notes: dict[str, None] = field(default_factory=dict)
+
+
 def find_session() -> "Session | None":
     entered = _entered.get()
     return entered[-1] if entered else None
@@ -93,11 +104,7 @@ class Session:
         if "/" in checked.tenant or checked.tenant == "*":
             raise GuardstreamError("A tenant holds no `/` and is not `*`.")
         self._fields |= {"roles": checked.roles, "guards": checked.guards}
-        self.run = checked.run
-        """The run of the last verdict."""
-        self.model_seconds = _MODEL_SECONDS
-        self._notes: dict[str, None] = {}
-        self._stopped: str | None = None
+        self._known = _Known(checked.run)
 
     def __enter__(self) -> Self:
         _entered.set((*_entered.get(), self))
@@ -118,14 +125,24 @@ class Session:
         return ToolDecorator(lambda: self)
 
     @property
+    def run(self) -> str | None:
+        """The run of the last verdict."""
+        return self._known.run
+
+    @property
+    def model_seconds(self) -> float:
+        return self._known.model_seconds
+
+    @property
     def is_stopped(self) -> bool:
         """Whether this run is known to have been stopped."""
-        return self._stopped == (self.run or "")
+        return self._known.stopped == (self.run or "")
 
     def using(self, **identity: Unpack[Identity]) -> "Session":
         """The same conversation, as another agent, run or subject."""
         other = Session(self.client, self.name, **(self.identity | identity))
-        other.run, other.model_seconds = other.run or self.run, self.model_seconds
+        if identity.keys().isdisjoint(("run", "tenant")):
+            other._known = self._known
         return other
 
     async def input(self, content: Content, **options: Unpack[InputOptions]) -> Content:
@@ -159,7 +176,7 @@ class Session:
 
     def stream(self, tokens: AsyncIterable[str | None] | Iterable[str | None]) -> AsyncGenerator[str]:
         """The clean text of a model's stream. If it is cut, the source is closed and `Refused` is raised."""
-        return streaming.guard_stream(self, tokens)
+        return relay.guard_tokens(self, tokens)
 
     def writer(self) -> streaming.Writer:
         """A stream for text that is pushed, where `stream` pulls."""
@@ -215,11 +232,11 @@ class Session:
     async def end(self) -> None:
         """The run is over. Approvals that it still waits for are void."""
         self._obey(await self.judge(self.event(End)))
-        self.run = self.identity.get("run")
+        self._known.run = self.identity.get("run")
 
     def take_notes(self) -> list[str]:
         """The warnings on inputs, steps and answers since the last call: nudges to pass to the model."""
-        notes, self._notes = list(self._notes), {}
+        notes, self._known.notes = list(self._known.notes), {}
         return notes
 
     def event(self, kind: type[E], **fields: Any) -> E:
@@ -248,11 +265,11 @@ class Session:
 
     def heed(self, verdict: Verdict) -> None:
         """Keep what later calls need to know of a verdict."""
-        self.run = verdict.run or self.run
+        self._known.run = verdict.run or self.run
         if verdict.decision == "stop":
-            self._stopped = self.run or ""
+            self._known.stopped = self.run or ""
         if verdict.timeout_seconds and verdict.effect is None:
-            self.model_seconds = verdict.timeout_seconds
+            self._known.model_seconds = verdict.timeout_seconds
 
     @contextlib.contextmanager
     def watching(self, event: Event, name: str | None = None) -> Iterator[Watch]:
@@ -267,6 +284,6 @@ class Session:
         if verdict.decision != "allow":
             if verdict.decision != "warn":
                 raise refusal(verdict)
-            if len(self._notes) < _NOTES_KEPT:
-                self._notes |= dict.fromkeys(calls.warnings(verdict))
+            if len(self._known.notes) < _NOTES_KEPT:
+                self._known.notes |= dict.fromkeys(calls.warnings(verdict))
         return verdict

@@ -2,15 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
 from guardstream.client import tracing
 from guardstream.client.errors import UNREACHABLE, local_verdict, refusal
-from guardstream.client.threads import pulled
-from guardstream.client.watching import abandon
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.events import Event, Output
 from guardstream.schemas.verdicts import Chunk, Verdict
@@ -20,7 +17,7 @@ if TYPE_CHECKING:
 
 # An event may be 1 MB, and JSON writes a character in 12 bytes at most.
 CHUNK_CHARS_MAX = 1 << 16
-_UNREAD_CHUNKS_MAX = 1024
+UNREAD_MAX = 1024
 
 
 def too_slow(event: Event, seconds: float) -> Verdict:
@@ -89,10 +86,10 @@ class Writer:
         if self._sender is not None:
             await asyncio.shield(self._sender)
 
-    async def keep_pace(self) -> None:
+    async def keep_pace(self, with_reader: bool = True) -> None:
         """Hold a fast source back while the guard or the reader is far behind."""
         await (self.drain() if len(self._unsent) > CHUNK_CHARS_MAX else asyncio.sleep(0))
-        while self._watch.inbox.qsize() > _UNREAD_CHUNKS_MAX:
+        while with_reader and self._watch.inbox.qsize() > UNREAD_MAX:
             await asyncio.sleep(0.01)
 
     def read(self) -> str:
@@ -158,47 +155,3 @@ class Writer:
                 event, "deny", UNREACHABLE, f"The stream's end did not come within {seconds:g} s."
             )
             self._deadline = asyncio.get_running_loop().call_later(seconds, self.cut, late)
-
-
-async def guard_stream(
-    session: "Session", tokens: AsyncIterable[str | None] | Iterable[str | None]
-) -> AsyncGenerator[str]:
-    with Writer(session) as writer:
-        pump = asyncio.create_task(_pump(session, tokens, writer))
-        try:
-            async for text in writer:
-                yield text
-        except GuardstreamError:
-            if pump.done() and not pump.cancelled() and (error := pump.exception()):
-                raise error from error.__cause__
-            raise
-        finally:
-            await abandon(pump)
-
-
-async def _pump(
-    session: "Session", tokens: AsyncIterable[str | None] | Iterable[str | None], writer: Writer
-) -> None:
-    event, seconds, silence = session.event(Output), session.model_seconds, None
-    source = aiter(tokens) if isinstance(tokens, AsyncIterable) else pulled(tokens)
-    try:
-        async with asyncio.timeout(None) as silence:
-            while True:
-                silence.reschedule(asyncio.get_running_loop().time() + seconds)
-                try:
-                    writer.write(await anext(source))
-                except StopAsyncIteration:
-                    break
-                silence.reschedule(None)
-                await writer.keep_pace()
-        writer.finish()
-    except Exception:
-        await writer.drain()
-        if silence is not None and silence.expired():
-            writer.cut(too_slow(event, seconds))
-        else:
-            writer.cut(local_verdict(event, "deny", "output.abandoned", "The stream's source failed."))
-            raise
-    finally:
-        if close := getattr(source, "aclose", None):
-            await close()

@@ -60,10 +60,4 @@ class SyncSession:
         return self.session.client.block(self.session.model(in_thread(function)))
 
     def stream(self, tokens: Iterable[str | None]) -> Generator[str]:
-        block, stream = self.session.client.block, self.session.stream(tokens)
-        try:
-            while (text := block(anext(stream, None))) is not None:
-                yield text
-        except GeneratorExit:
-            block(stream.aclose())
-            raise
+        return self.session.client.iterate(self.session.stream(tokens))

@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import inspect
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -55,7 +55,7 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     return await value if inspect.isawaitable(value) else value
 
 
-async def pulled(source: Iterable[T]) -> AsyncIterator[T]:
+async def pulled(source: Iterable[T]) -> AsyncGenerator[T]:
     """Read a blocking iterable on a thread of its own, one item at a time, and close it there."""
     loop, wanted, done = asyncio.get_running_loop(), threading.Semaphore(0), threading.Event()
     items: asyncio.Queue[T] = asyncio.Queue()

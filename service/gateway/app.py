@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
 from guardstream.service import metrics
-from guardstream.service.gateway import approvals, audit, events, policies, status, switches
+from guardstream.service.gateway import approvals, audit, events, litellm, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.admission import Admission
 from guardstream.service.gateway.openapi import describe_api
@@ -21,7 +21,9 @@ from guardstream.service.gateway.routing import Call, Operation, Problem, json_r
 from guardstream.streams.runner import Runner
 
 OPERATIONS = [
-    op for module in (events, approvals, switches, policies, audit, status) for op in module.OPERATIONS
+    op
+    for module in (events, litellm, approvals, switches, policies, audit, status)
+    for op in module.OPERATIONS
 ]
 
 _NOBODY = Credential("-", "browser", "nobody", 0, "-")
@@ -67,6 +69,8 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
 
 def _authorize(request: Request, access: Access, operation: Operation) -> Credential:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if not scheme and operation.handler is litellm.check:  # this is how LiteLLM sends its `api_key`
+        scheme, token = "bearer", request.headers.get("x-api-key", "")
     in_header = scheme.lower() == "bearer"
     credential = access.identify(token.strip() if in_header else request.query_params.get("token", ""))
     # An address ends up in histories and logs, so only the weakest kind of token works there.

@@ -70,7 +70,7 @@ async def post_events(call: Call) -> Response:
     items = _list_items(body)
     if items is None:
         record = read(body, "the request", tenant)
-        answer = await _judge(call, [record])
+        answer = await judge(call, [record])
         if isinstance(record, Unreadable):
             refusal = {"error": record.message, **msgspec.structs.asdict(answer)}
             return json_response(refusal, 413 if record.rule == "event.size" else 400)
@@ -78,10 +78,10 @@ async def post_events(call: Call) -> Response:
     if len(items) > EVENTS_PER_REQUEST_MAX:
         raise HTTPException(413, f"A request may hold {EVENTS_PER_REQUEST_MAX:,} events at most.")
     records = [read(item, f"event {number}", tenant) for number, item in enumerate(items, 1)]
-    return json_response(await _judge(call, records))
+    return json_response(await judge(call, records))
 
 
-async def _judge(call: Call, records: list[Event | Unreadable]) -> Answer:
+async def judge(call: Call, records: list[Event | Unreadable]) -> Answer:
     for record in records:
         if not isinstance(record, Unreadable):
             record.credential = call.credential.name

@@ -1,0 +1,187 @@
+"""LiteLLM's generic guardrail API. It keeps nothing between calls, so any gateway can answer any of them."""
+
+import hashlib
+import secrets
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from guardstream.agents.redaction.structures import as_text, parse_json
+from guardstream.schemas.events import Action, Event, Input, Output, Step, message_text
+from guardstream.schemas.journal import Answer
+from guardstream.schemas.verdicts import Verdict
+from guardstream.service.gateway.access import AGENTS
+from guardstream.service.gateway.events import judge
+from guardstream.service.gateway.routing import Call, Operation, json_response
+from guardstream.streams.runner import read
+
+TEXTS_MAX = 128
+"""In a response: one for each choice."""
+
+
+class Caller(Struct):
+    user_api_key_user_id: str | None = None
+    user_api_key_end_user_id: str | None = None
+    user_api_key_alias: str | None = None
+
+
+class GuardrailRequest(Struct):
+    input_type: Literal["request", "response"]
+    litellm_call_id: str | None = None
+    litellm_trace_id: str | None = None
+    """The session."""
+    texts: list[str] | None = None
+    structured_messages: list[dict[str, Any]] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    request_data: Caller = field(default_factory=Caller)
+
+
+class GuardrailResponse(Struct, omit_defaults=True):
+    action: Literal["NONE", "BLOCKED", "GUARDRAIL_INTERVENED"]
+    blocked_reason: str | None = None
+    texts: list[str] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    stream_holdback_chars: list[int] | None = None
+
+
+class _Blocked(Exception):
+    pass
+
+
+async def check(call: Call) -> Response:
+    """For LiteLLM's `generic_guardrail_api`. The token may also be sent as `x-api-key`."""
+    try:
+        request = msgspec.json.decode(await call.body(), type=GuardrailRequest)
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"The request cannot be read: {error}") from None
+    exchange = _Exchange(call, request)
+    try:
+        return json_response(
+            await (exchange.prompt() if request.input_type == "request" else exchange.reply())
+        )
+    except _Blocked as blocked:
+        return json_response(GuardrailResponse("BLOCKED", str(blocked)))
+
+
+class _Exchange:
+    def __init__(self, call: Call, request: GuardrailRequest) -> None:
+        self.call, self.request, self.texts = call, request, request.texts or []
+        self.name = request.litellm_call_id or _new_id()
+        caller = request.request_data
+        self.who: dict[str, Any] = {
+            "session": request.litellm_trace_id or self.name,
+            "subject": caller.user_api_key_end_user_id or caller.user_api_key_user_id or None,
+            "agent": caller.user_api_key_alias or None,
+        }
+
+    async def prompt(self) -> GuardrailResponse:
+        if not self.texts:
+            return GuardrailResponse("NONE")
+        messages = _with_roles(self.texts, self.request.structured_messages or [])
+        # The same question is the same run, so that asking again finds an approval given meanwhile.
+        asked = [message["content"] for message in messages if message["role"] == "user"]
+        run = f"turn-{hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:16]}"
+        _, verdict = await self._settle(Input(id=_new_id(), run=run, messages=messages, **self.who))
+        if verdict.messages is None:
+            return GuardrailResponse("NONE")
+        return GuardrailResponse("GUARDRAIL_INTERVENED", texts=list(map(message_text, verdict.messages)))
+
+    async def reply(self) -> GuardrailResponse:
+        calls = self.request.tool_calls or []
+        if max(len(self.texts), len(calls)) > TEXTS_MAX:
+            raise HTTPException(413, f"A response may have {TEXTS_MAX} texts and as many tool calls at most.")
+        shown = [await self._show(text) for text in self.texts]
+        # A stream is sent again as it grows. Under one id, its step counts once.
+        step = (await self._judge(Step(id=f"step-{self.name}", **self.who))).verdicts[0]
+        if not step.passes and (calls or step.decision != "stop" or step.reasons[0].rule.startswith("kill.")):
+            raise _Blocked(_why(step))
+        allowed = [await self._gate(one) for one in calls]
+        texts = [text for text, _ in shown]
+        return GuardrailResponse(
+            "NONE" if texts == self.texts and allowed == calls else "GUARDRAIL_INTERVENED",
+            texts=texts,
+            tool_calls=None if allowed == calls else allowed,
+            stream_holdback_chars=[held for _, held in shown],
+        )
+
+    async def _show(self, text: str) -> tuple[str, int]:
+        """The clean text, and how much of its end could still change if the answer goes on."""
+        if not text:
+            return "", 0
+        so_far = Output(id=_new_id(), stream=_new_id(), seq=0, text=text, **self.who)
+        answer = await self._judge(so_far, replace(so_far, id=_new_id(), seq=1, text=None, final=True))
+        for verdict in answer.verdicts:
+            if not verdict.passes:
+                raise _Blocked(_why(verdict))
+        chunks = [chunk for chunk in answer.chunks if chunk.stream == so_far.stream]
+        if reason := next((chunk.reason for chunk in chunks if chunk.reason), None):
+            raise _Blocked(reason)
+        return "".join(chunk.text for chunk in chunks), sum(
+            len(chunk.text) for chunk in chunks if chunk.final
+        )
+
+    async def _gate(self, tool_call: dict[str, Any]) -> dict[str, Any]:
+        function = tool_call.get("function")
+        args = parse_json(as_text(function.get("arguments") or {})) if isinstance(function, dict) else None
+        if not (isinstance(function, dict) and isinstance(args, dict)):
+            raise _Blocked(
+                "event.invalid: A tool call is not a function with a JSON object as its arguments."
+            )
+        asked = Action(id=_new_id(), tool=function.get("name") or "", args=args, **self.who)
+        action, verdict = await self._settle(asked)
+        assert isinstance(action, Action)
+        final = (action.args or {}) if verdict.args is None else verdict.args
+        if final == args:
+            return tool_call
+        return {**tool_call, "function": {**function, "arguments": as_text(final)}}
+
+    async def _settle(self, event: Input | Action) -> tuple[Input | Action, Verdict]:
+        """LiteLLM cannot wait for a person. What is held is blocked, and passes once when it comes again."""
+        verdict = (await self._judge(event)).verdicts[0]
+        if verdict.decision == "approved":
+            event = replace(event, id=_new_id(), approval=verdict.approval)
+            verdict = (await self._judge(event)).verdicts[0]
+        if not verdict.passes:
+            raise _Blocked(_why(verdict))
+        return event, verdict
+
+    async def _judge(self, *events: Event) -> Answer:
+        return await judge(
+            self.call, [read(event, "LiteLLM", self.call.credential.tenant) for event in events]
+        )
+
+
+def _with_roles(texts: list[str], messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Texts come in the messages' order. One that is in no message is taken as the user's, if there are
+    no messages, and otherwise as data from outside."""
+    places: dict[str, list[str]] = {}
+    for message in reversed(messages):
+        content = message.get("content")
+        for part in content if isinstance(content, list) else [content]:
+            if isinstance(text := part.get("text") if isinstance(part, dict) else part, str):
+                places.setdefault(text, []).append(str(message.get("role")))
+    unknown = "tool" if messages else "user"
+    return [{"role": (places.get(text) or [unknown]).pop(), "content": text} for text in texts]
+
+
+def _why(verdict: Verdict) -> str:
+    first = verdict.reasons[0]
+    waiting = (
+        f" Ask again when request {verdict.hold} has been approved." if verdict.decision == "hold" else ""
+    )
+    return f"{first.rule}: {first.message}{waiting}"
+
+
+def _new_id() -> str:
+    return secrets.token_hex(12)
+
+
+OPERATIONS = [
+    Operation(
+        "POST", "/beta/litellm_basic_guardrail_api", AGENTS, check, GuardrailResponse, takes=GuardrailRequest
+    )
+]

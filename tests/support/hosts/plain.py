@@ -1,0 +1,39 @@
+import asyncio
+
+from guardstream.client import Stopped
+
+from . import Call, each_from_thread, from_thread
+
+
+async def answers(play, session):
+    """Returns the raw tokens of the answer, once the tools have been called."""
+    history = [await session.input(play.question)]
+    while isinstance(reply := await session.model(play.reply(history)), Call):
+        history.append(
+            (await session.attempt(reply.tool, play.tool(reply.tool), {"order": reply.order})).for_model()
+        )
+        if history[-2:-1] == history[-1:] and session.is_stopped:
+            await session.step()
+    return reply
+
+
+async def run(play, session):
+    async for text in session.stream(await answers(play, session)):
+        play.seen.append(text)
+
+
+async def run_sync(play, session):
+    def work():
+        with session.client.sync_session(session.name) as guarded:
+            history = [guarded.input(play.question)]
+            while isinstance(reply := guarded.model(lambda: from_thread(loop, play.reply(history))), Call):
+                try:
+                    guarded.step()
+                except Stopped:
+                    if "Answer now" in str(history[-1]):
+                        raise
+                history.append(session.client.tool(play.tool(reply.tool), on_refusal="return")(reply.order))
+            play.seen.extend(guarded.stream(each_from_thread(loop, reply)))
+
+    loop = asyncio.get_running_loop()
+    await asyncio.to_thread(work)
