@@ -22,6 +22,8 @@ from guardstream.service.commands import (
     tokens,
 )
 from guardstream.service.commands.acls import acls
+from guardstream.service.commands.grants import grant_keys
+from guardstream.service.commands.mcp import mcp
 from guardstream.service.commands.proxy import proxy
 from guardstream.service.commands.schema import schema
 
@@ -78,6 +80,8 @@ for command in (
 app.command()(acls)
 app.command()(schema)
 app.command(epilog=options.KAFKA_HELP)(proxy)
+app.command(epilog=options.KAFKA_HELP)(mcp)
+app.command()(grant_keys)
 app.command()(policy.guards)
 app.command()(tokens.token)
 

@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
 from guardstream.service import console, metrics
-from guardstream.service.gateway import approvals, audit, events, grants, policies, status, switches
+from guardstream.service.gateway import approvals, audit, events, grants, litellm, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.admission import Admission
 from guardstream.service.gateway.openapi import describe_api
@@ -23,7 +23,7 @@ from guardstream.streams.runner import Runner
 
 OPERATIONS = [
     op
-    for module in (events, approvals, switches, policies, grants, audit, status)
+    for module in (events, litellm, approvals, switches, policies, grants, audit, status)
     for op in module.OPERATIONS
 ]
 
@@ -78,6 +78,8 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
 
 def _authorize(request: Request, access: Access, operation: Operation) -> Credential:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if not scheme and operation.handler is litellm.check:  # this is how LiteLLM sends its `api_key`
+        scheme, token = "bearer", request.headers.get("x-api-key", "")
     in_header = scheme.lower() == "bearer"
     credential = access.identify(token.strip() if in_header else request.query_params.get("token", ""))
     # An address ends up in histories and logs, so only the weakest kind of token works there.
