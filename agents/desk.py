@@ -180,8 +180,13 @@ def _stats(engine: "Engine", tenant: str, since: int) -> Stats:
         if tenant in (whose, EVERY_TENANT)
         and (session := engine.sessions.get(session_key(whose, name)))
         and flag.time >= session.since
+        and (flag.refused or session.holds or _is_tainted(session))
     ]
     return Stats(tally.buckets(tenant, since), len(sessions), latest(sessions), flagged=latest(flagged))
+
+
+def _is_tainted(session: Session) -> bool:
+    return session.provenance is not None and session.provenance.alarm is not None
 
 
 def _summary(session: Session, flag: Flag | None) -> SessionSummary:
@@ -190,7 +195,7 @@ def _summary(session: Session, flag: Flag | None) -> SessionSummary:
     flag = flag if flag and flag.time >= session.since else None
     agents = [name for name in (run.agents if run else [flag.agent] if flag else []) if name][:8]
     stopped = run.stop.rule if run and run.stop else None
-    tainted = session.provenance is not None and session.provenance.alarm is not None
+    tainted = _is_tainted(session)
     return SessionSummary(
         session.tenant, session.name, session.now, session.run, agents, stopped, len(session.holds), tainted,
         flag.refused if flag else None,

@@ -40,4 +40,4 @@ class Stats(Struct):
     partitions: int = 1
     answered: int = 1
     flagged: list[SessionSummary] = []
-    """The latest sessions with a hold, a denial or a stop, which busy traffic pushes out of `recent`."""
+    """The latest sessions with an open hold, a denial or a stop, which busy traffic pushes out of `recent`."""

@@ -1,6 +1,7 @@
 """What the console needs of the API, with no browser."""
 
 from guardstream.agents.desk import RECENT_SESSIONS
+from guardstream.schemas.approvals import ReviewForm
 from guardstream.streams import inquiries
 
 
@@ -33,3 +34,13 @@ async def test_what_a_stopped_run_is_refused_afterwards_is_no_part_of_its_loop(c
     assert await chat.decide("step", agent="stock") == "stop"
     moments = await inquiries.timeline(chat.runner, chat.tenant, chat.session)
     assert [one.record.event_type for one in moments if one.marks] == ["action", "result"] * 3
+
+
+async def test_a_held_session_is_flagged_until_its_approval_is_used(chat):
+    await chat.use({"tools": {"refund": {"approval": "required"}}})
+    held = await chat.verdict("action", tool="refund")
+    assert [one.holds for one in (await activity(chat)).flagged] == [1]
+    await chat.runner.review(held.hold, ReviewForm("approve"), "maya")
+    token = (await chat.verdict("action", tool="refund")).approval
+    assert await chat.decide("action", tool="refund", approval=token) == "allow"
+    assert (await activity(chat)).flagged == []
