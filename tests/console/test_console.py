@@ -186,6 +186,24 @@ def test_the_kill_panel_sets_every_scope_and_says_when_it_matched_nothing(shop, 
     assert {switch["scope"] for switch in operator.api("GET", "switches")} == set(scopes)
 
 
+@embedded_only
+def test_a_partition_that_has_not_answered_is_named_and_the_target_is_not_blamed(sign_in):
+    page = sign_in("responder")
+
+    def with_a_silent_partition(route):
+        if route.request.method == "GET":
+            return route.fallback()
+        return route.fulfill(json={**route.fetch().json(), "partitions": 2})
+
+    page.route("**/v1/switches", with_a_silent_partition)
+    press(page, "Kill")
+    page.get_by_label("Target").fill("mailer")
+    page.get_by_label("Reason").fill("drill")
+    press(page, "Stop this agent")
+    sees(page, "It is not known yet what it matches")
+    expect(page.get_by_label("Partitions").get_by_role("listitem")).to_have_text(["#0 ✓", "#1 waiting"])
+
+
 def test_a_session_shows_its_clean_stream_live_and_is_killed_from_a_phone(shop, sign_in):
     reply = {"session": "对话/1", "stream": "reply"}
     shop.send("output", **reply, seq=0, text="请拨打 138001")
@@ -252,6 +270,8 @@ def test_an_admin_reads_a_diff_rolls_back_and_finds_that_in_the_audit(operator, 
     sees(page, f"Policy {before} is in force.")
     assert operator.decide("action", session=tool, tool=tool) == "deny"
     assert operator.api("GET", "policy/versions")[0]["reason"] == "Too wide"
+    while operator.api("GET", "audit", kind="policy")[-1]["policy"] != before:
+        page.wait_for_timeout(50)  # the record follows the change
     go(page, "audit", kind="policy")
     expect(page.locator("tbody tr").first).to_contain_text(re.compile(f"{before}.*maya"))
 

@@ -35,7 +35,10 @@ export function describeTarget({ scope, target, tenant, session }) {
 
 export const describeSwitch = (kill) => [describeTarget(kill), kill.mode === "stop" ? " is stopped" : " is read-only"];
 
-function effectOf({ switch: kill, matched, runs_stopped: runs, examples, similar }, retarget) {
+function effectOf({ switch: kill, matched, runs_stopped: runs, examples, similar, applied, partitions }, retarget) {
+  if (!matched && applied.length < partitions) {
+    return notice("warn", h("strong", "It is not known yet what it matches. "), "The switch is stored, but not every partition has answered. Is a worker down?");
+  }
   if (!matched) {
     const others = similar.map((name) => [" ", button(named(name), () => retarget(name), ".small")]);
     return notice("warn", h("strong", "It matched nothing that is live. "), "Check the name and the tenant. The switch stays set.", others.length > 0 && h("p", "Did you mean", others));
@@ -50,13 +53,13 @@ function showReport(report, retarget) {
   const { switch: kill, partitions, applied } = report;
   const cells = Array.from({ length: partitions }, (_, number) => {
     const done = applied.includes(number);
-    return h("li.badge", { "data-tone": done ? "good" : "warn" }, `${number} ${done ? "✓" : "waiting"}`);
+    return h("li.badge", { "data-tone": done ? "good" : "warn" }, `#${number} ${done ? "✓" : "waiting"}`);
   });
   return h(
     "div.report",
     h("h3", "Switch set: ", describeSwitch(kill), kill.expires && [", and it expires ", relative(kill.expires)]),
     effectOf(report, retarget),
-    h("p", `Applied by ${applied.length} of ${counted(partitions, "partition")}.`, applied.length < partitions && " The others apply it when a worker reaches it."),
+    h("p", `Applied by ${applied.length} of ${counted(partitions, "partition")}.`, applied.length < partitions && " Each of the others applies it when a worker reaches it."),
     h("ul.chips", { "aria-label": "Partitions" }, cells),
   );
 }

@@ -17,14 +17,15 @@ const added = (counts) => sum(Object.values(counts ?? {}));
 const verdicts = (bucket) => added(bucket.decisions);
 const decided = (...names) => (bucket) => sum(names.map((name) => bucket.decisions?.[name] ?? 0));
 const labelled = (label) => (bucket) => bucket.appeals?.[label] ?? 0;
+const aside = (text) => h("span.muted.small", text);
 const blocked = decided("deny", "stop");
 
 function tiles(stats, buckets) {
   const total = (count) => sum(buckets.map(count));
   const share = (count) => (total(verdicts) ? percent(total(count) / total(verdicts)) : "–");
   return [
-    ["Verdicts", number(total(verdicts)), `${number(sum(buckets.slice(-BUCKETS_A_MINUTE).map(verdicts)))} in the last minute`],
-    ["Blocked", share(blocked), `${number(total(blocked))} denied or stopped`],
+    ["Verdicts", number(total(verdicts)), `${number(sum(buckets.slice(-BUCKETS_A_MINUTE).map(verdicts)))} in the last 60 s`],
+    ["Blocked", share(blocked), counted(total(blocked), "refusal")],
     ["Held", number(total(decided("hold"))), `${number(total(decided("approved")))} approved`],
     ["False alarms", number(total(labelled("false_alarm"))), `${share(labelled("false_alarm"))} of verdicts`],
     ["Reported misses", number(total(labelled("miss"))), `${share(labelled("miss"))} of verdicts`],
@@ -61,7 +62,7 @@ function stateOf({ stopped, holds, tainted, refused, run }) {
     holds > 0 && badge(`${holds} held`, "hold"),
     tainted && badge("tainted", "warn"),
   ].filter(Boolean);
-  return h("span.chips", flags.length ? flags : run ? badge("running", "good") : badge("ended"));
+  return h("span.chips", flags.length ? flags : run ? badge("running", "good") : badge("idle"));
 }
 
 function sessions() {
@@ -107,7 +108,7 @@ export function overviewPage(params, signal) {
   const rates = chart("Rates", { format: percent, least: 0.02, height: 120 }, signal);
   const latency = chart("Latency", { format: millis, least: 1, height: 120 }, signal);
   const lag = chart("Lag", { format: millis, least: 10, height: 120 }, signal);
-  const [figures, rules, silent, recent] = [h("div.tiles"), h("div.rules"), h("div"), sessions()];
+  const [figures, rules, ruleCount, silent, recent] = [h("div.tiles"), h("div.rules"), aside(), h("div"), sessions()];
 
   const refresh = poll(signal, 2000, async () => {
     const count = minutes * BUCKETS_A_MINUTE;
@@ -130,7 +131,9 @@ export function overviewPage(params, signal) {
     latency.show(times, [{ name: "mean, from journal to decision", tone: "accent", values: delay("latency_ms") }]);
     lag.show(times, [{ name: "longest wait in the journal", tone: "accent", values: delay("lag_ms") }]);
     sync(figures, tiles(stats, buckets), ([name, value, note]) => h("div.card.tile", h("span.muted", name), h("strong", value), h("span.muted.small", note)));
-    sync(rules, busiestRules(buckets), showRule, () => empty("No rule has fired"));
+    const fired = busiestRules(buckets);
+    sync(rules, fired, showRule, () => empty("No rule has fired"));
+    fill(ruleCount, counted(fired.length, "rule"));
     const missing = stats.partitions - stats.answered;
     fill(silent, missing > 0 && notice("warn", `${missing} of ${counted(stats.partitions, "partition")} did not answer, so these figures are too low. Is a worker down?`));
     recent.show(stats);
@@ -140,12 +143,11 @@ export function overviewPage(params, signal) {
     history.replaceState(null, "", to("overview", { minutes: (minutes = value) }));
     refresh();
   }
-  const aside = (text) => h("span.muted.small", text);
   return [
     heading("Overview", may.crossTenants ? "All tenants" : ["Tenant ", named(me.tenant)], choice("minutes", "Time shown", RANGES, minutes, setRange)),
     silent,
     figures,
-    h("div.wide-narrow", card("Traffic", aside("verdicts in 10 s"), traffic.element), card("Decisions by rule", null, rules)),
+    h("div.wide-narrow", card("Traffic", aside("verdicts in 10 s"), traffic.element), card("Decisions by rule", ruleCount, rules)),
     h("div.thirds", card("Rates", aside("of a minute's verdicts"), rates.element), card("Latency", null, latency.element), card("Lag", null, lag.element)),
     recent.element,
   ];

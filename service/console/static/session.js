@@ -116,10 +116,13 @@ export function sessionPage({ tenant = me.tenant, session, event }, signal) {
     draw();
     if (sought >= 0) list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   });
+  // Each read goes through the session's whole audit, so a busy session asks for one a second at most.
+  let due;
+  const refreshSoon = () => (due ??= setTimeout(() => refresh((due = null)), 1000));
   follow(
     signal,
     ofSession(tenant, session, "events"),
-    (out) => (out.type === "chunk" ? stream.add(out) : refresh()),
+    (out) => (out.type === "chunk" ? stream.add(out) : refreshSoon()),
     (isLive) => (fill(live, isLive ? "Following" : "Connecting").dataset.tone = isLive ? "good" : "warn"),
   );
   const save = reporting(async () => download(`timeline-${session}.json`, await getText(...timeline)));
