@@ -18,7 +18,7 @@ lint: $(UV)
 	$(UV) run --all-extras mypy
 
 bench: $(UV)
-	$(UV) run --group bench python -m benchmarks.kafka
+	$(UV) run --all-extras --group bench python -m benchmarks
 
 .tools/bin/uv:
 	python3 -m venv .tools

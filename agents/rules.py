@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from guardstream.agents.actions.grants import Granter
 from guardstream.agents.actions.registry import Registry
 from guardstream.agents.actions.tokens import Signer
 from guardstream.agents.actions.urls import UrlRules
@@ -19,6 +20,7 @@ from guardstream.schemas.guards import Guard
 from guardstream.schemas.policy import CustomGuard, Policy, policy_version
 from guardstream.schemas.redaction import NameModel
 
+_COMPILED_KEPT = 8
 # Switches never run in shadow, and nor do the rules that keep events and approvals sound.
 _NEVER_IN_SHADOW = ("kill.", "event.", "approval.token")
 
@@ -30,6 +32,18 @@ class Toolkit:
     key: bytes
     load_guard: Callable[[CustomGuard], Guard]
     load_names: Callable[[NameModel], NameFinder]
+    _compiled: dict[str, "Rules"] = field(default_factory=dict)
+
+    def rules(self, policy: Policy, version: str | None = None) -> "Rules":
+        """Rules hold no session's state, so all partitions of a process share them and their warm automata."""
+        version = version or policy_version(policy)
+        known = self._compiled.pop(version, None)
+        rules = self._compiled[version] = (
+            known if known and known.policy == policy else Rules(policy, self, version)
+        )
+        if len(self._compiled) > _COMPILED_KEPT:
+            del self._compiled[next(iter(self._compiled))]
+        return rules
 
 
 class Rules:
@@ -59,6 +73,8 @@ class Rules:
         self.tools = Registry(policy)
         self.urls = UrlRules(policy.urls)
         self.signer = Signer(toolkit.key, policy.approvals.keys)
+        self.granter = Granter(toolkit.key, policy.approvals)
+        self.has_audiences = any(tool.audience for tool in policy.tools.values())
         self.custom = CustomGuards(policy.guards, toolkit.load_guard)
         self.allowances = Allowances(policy.limits)
         self.loops_off = frozenset(f"loop.{name}" for name in policy.loops.disable)

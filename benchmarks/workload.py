@@ -51,3 +51,62 @@ class Steps:
             number,
             text,
         )
+
+
+POLICY = {
+    "limits": {"steps": 10**6, "actions": 10**6, "run": {"seconds": None}},
+    "tools": {"get_order": {"effect": "read"}, "add_note": {"effect": "write"}},
+}
+KINDS = "input", "step", "action and result", "chunk", "mix"
+
+
+class Conversations:
+    """Events of one kind, or whole turns. `scale` multiplies the length of every text."""
+
+    def __init__(self, scale=1):
+        self._scale = scale
+        self._texts = step_texts(200 * scale, 997)
+
+    def turn(self, kind, session, number):
+        """One turn. A mix is a question, two steps, a call with its result, and an answer in 12 chunks."""
+        texts, common = self._texts, {"session": session}
+        text, other = texts[number % 997], texts[(number + 500) % 997]
+        question = [{"type": "input", **common, "text": text}]
+        steps = [
+            {"type": "step", **common, "output": f"{number}.{n} {one}"} for n, one in enumerate((text, other))
+        ]
+        row = {"order": number, "status": "shipped", "total": 12.5, "notes": other}
+        call = [
+            {
+                "type": "action",
+                **common,
+                "id": f"a{number}",
+                "tool": ("get_order", "add_note")[number % 4 == 0],
+                "args": {"order": number},
+            },
+            {"type": "result", **common, "action": f"a{number}", "output": row},
+        ]
+        size = 4 * self._scale
+        chunks = [
+            {
+                "type": "output",
+                **common,
+                "stream": f"r{number}",
+                "seq": n,
+                "text": other[n * size : (n + 1) * size],
+                "final": n == 11,
+            }
+            for n in range(12)
+        ]
+        mix = [*question, steps[0], *call, steps[1], *chunks]
+        return dict(zip(KINDS, (question, steps, call, chunks, mix), strict=True))[kind]
+
+    def events(self, kind, count, prefix="s", sessions=1000):
+        """Whole turns, at least `count` events, and then an `end` for each session."""
+        events, turns = [], 0
+        while len(events) < count:
+            events += self.turn(kind, f"{prefix}{turns % sessions}", turns)
+            turns += 1
+        return events + [
+            {"type": "end", "session": f"{prefix}{n}", "id": "last"} for n in range(min(turns, sessions))
+        ]

@@ -65,6 +65,19 @@ class Tool(Section, frozen=True):
     """In place of `paths.roots`."""
     secrets: Words = ()
     """Names of the secrets that it is given when it runs."""
+    audience: Word | None = None
+    """The backend that it calls. An allowed call then comes with a signed grant for that backend."""
+    offline_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = None
+    """For this long after the guard has stopped answering, clients may still run it, unjudged."""
+
+    def __post_init__(self) -> None:
+        needs = self.permissions, self.conditions, self.secrets, self.executables, self.audience
+        gated = any(needs) or self.risk == "high"
+        if self.offline_seconds and (self.effect != "read" or gated or self.approval not in (None, "never")):
+            raise ValueError(
+                "`offline_seconds` is for a tool that reads, and needs no permission, condition, "
+                "secret, grant or approval: none of those can be checked without the guard"
+            )
 
 
 class Urls(Section, frozen=True):
@@ -91,5 +104,7 @@ class Approvals(Section, frozen=True):
     wait_seconds: Seconds = 900
     """A request that nobody has decided by then is refused."""
     token_seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS_MAX)] = 300
+    grant_seconds: Annotated[float, Meta(gt=0, le=TOKEN_SECONDS_MAX)] = 60
+    """How long a backend accepts the grant of an allowed call."""
     keys: Annotated[tuple[Annotated[Word, Meta(pattern=r"^[\w-]+$")], ...], Meta(min_length=1)] = ("1",)
-    """Ids of the keys that are derived for tokens. The first signs, and all verify."""
+    """Ids of the keys that are derived for tokens and grants. The first signs, and all verify."""

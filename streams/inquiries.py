@@ -79,7 +79,8 @@ async def timeline(runner: Runner, tenant: str, session: str, since_ms: int = 0)
     stopped = set()  # every later event of a stopped run is refused with the same reason
     for index, moment in enumerate(moments):
         record = moment.record
-        if record.kind != "decision" or record.run in stopped:
+        is_voided = record.hold is not None and record.decision == "deny"  # it only repeats another's rule
+        if record.kind != "decision" or record.run in stopped or is_voided:
             continue
         for rule in record.rules or ():
             if rule.startswith(("loop.", "taint.")):

@@ -14,7 +14,8 @@ const any = (...values) => [["", "Any"], ...values.map((value) => [value, value]
 const KINDS = any("decision", "review", "kill", "switch", "policy", "appeal", "shadow", "erase");
 const DECISIONS = any("allow", "warn", "hold", "approved", "deny", "stop");
 
-function showReport({ records, first, head, faults }, againstHead) {
+function showReport({ records, head, faults }, againstHead) {
+  const { first } = head;
   const starts = new Map(first.map((link) => [link.partition, link.seq]));
   const chain = ({ partition, seq }) => h("li.badge", `partition ${partition}: ${number(starts.get(partition))} to ${number(seq)}`);
   const extent = `${counted(records, "record")} in ${counted(head.links.length, "chain")}`;
