@@ -72,11 +72,13 @@ def _names(session: Session, run: Run | None, kill: Kill) -> Collection[str]:
         return (run.name,)
     if kill.scope == "agent":
         return [name for name in run.agents if name]
-    return run.tools if kill.scope == "tool" else [name for scope, name in run.parties if scope == kill.scope]
+    if kill.scope in ("subject", "credential"):
+        return [name for party in run.parties if (name := party[kill.scope == "credential"])]
+    return run.tools if kill.scope == "tool" else ()
 
 
 def _named_by_policy(judge: Sequencer, kill: Kill) -> Iterable[str]:
     tools = judge.rules.policy.tools
     if kill.scope == "credential":
-        return (secret for tool in tools.values() for secret in tool.secrets)
+        return (name for tool in tools.values() for name in (*tool.secrets, tool.audience) if name)
     return tools if kill.scope == "tool" else ()

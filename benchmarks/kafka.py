@@ -1,4 +1,4 @@
-"""One worker on real Kafka, beside Faust and Quix Streams: `make bench`, or `python -m benchmarks.kafka`."""
+"""One worker on real Kafka, beside Faust and Quix Streams: `python -m benchmarks.kafka`."""
 
 import argparse
 import asyncio
@@ -19,6 +19,7 @@ import uvloop
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from benchmarks.chart import draw
 from benchmarks.workload import Steps
 from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.journal import key_hash
@@ -69,9 +70,9 @@ class Trial:
     async def __aexit__(self, *_):
         await self.stack.aclose()
 
-    def start_worker(self):
+    def start_worker(self, policy=ROOMY):
         address, prefix = self.broker.servers, self.broker.topics.prefix
-        (self.folder / "policy.yaml").write_text(json.dumps(ROOMY))
+        (self.folder / "policy.yaml").write_text(json.dumps(policy))
         command = [GUARDSTREAM, "worker", "--broker", address, "--prefix", prefix, "--policy", "policy.yaml"]
         if self.system in SCRIPTS:
             command = [sys.executable, "-P", HERE / SCRIPTS[self.system], address, prefix, PARTITIONS]
@@ -125,7 +126,7 @@ async def throughput(address, sessions, system, size, count):
             for verdict in await trial.read():
                 decisions[verdict["decision"]] += 1
                 events.add(verdict["event"])
-        if decisions != {"allow": count} or len(events) != count:
+        if decisions["allow"] + decisions["warn"] != count or len(events) != count:
             raise RuntimeError(f"{system} gave {decisions} for {len(events)} of {count} events")
     return {
         "events/s": (count - warm) / (end - start),
@@ -189,6 +190,7 @@ async def measure(address, options):
     ):
         if (kind, ours) in medians and (kind, theirs) in medians:
             print(f"{kind}: {ours} / {theirs} = {medians[kind, ours] / medians[kind, theirs]:.2f} ({target})")
+    return medians
 
 
 def main():
@@ -197,11 +199,14 @@ def main():
     parser.add_argument("--sessions", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="the cases whose name holds this text")
+    parser.add_argument("--chart", metavar="FILE", help="draw the results")
     options = parser.parse_args()
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        uvloop.run(measure(options.broker or stack.enter_context(Kafka(folder)).address, options))
+        medians = uvloop.run(measure(options.broker or stack.enter_context(Kafka(folder)).address, options))
+    if options.chart:
+        draw(medians, options.chart)
 
 
 if __name__ == "__main__":

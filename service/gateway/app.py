@@ -4,6 +4,7 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 
 from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -12,8 +13,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
-from guardstream.service import metrics
-from guardstream.service.gateway import approvals, audit, events, policies, status, switches
+from guardstream.service import console, metrics
+from guardstream.service.gateway import approvals, audit, events, grants, litellm, policies, status, switches
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.admission import Admission
 from guardstream.service.gateway.openapi import describe_api
@@ -21,12 +22,23 @@ from guardstream.service.gateway.routing import Call, Operation, Problem, json_r
 from guardstream.streams.runner import Runner
 
 OPERATIONS = [
-    op for module in (events, approvals, switches, policies, audit, status) for op in module.OPERATIONS
+    op
+    for module in (events, litellm, approvals, switches, policies, grants, audit, status)
+    for op in module.OPERATIONS
 ]
 
 _NOBODY = Credential("-", "browser", "nobody", 0, "-")
 # An event from a switched-off credential gets its verdict, and a client must hear of the switch.
 _OPEN_TO_REVOKED = (events.post_events, switches.follow_switches)
+
+
+class _AnyName(PathConvertor):
+    """A session's name may hold a slash or a line break."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("any_name", _AnyName())
 
 
 def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Starlette:
@@ -52,14 +64,13 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
     async def openapi(request: Request) -> Response:
         return json_response(description())
 
-    # A session's name may hold a slash.
     routes = [
-        Route(op.path.replace("{session}", "{session:path}"), endpoint(op), methods=[op.method])
+        Route(op.path.replace("{session}", "{session:any_name}"), endpoint(op), methods=[op.method])
         for op in OPERATIONS
     ]
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_headers=["authorization", "last-event-id"])
     return Starlette(
-        routes=[*routes, Route("/openapi.json", openapi)],
+        routes=[*routes, Route("/openapi.json", openapi), *console.ROUTES],
         middleware=[cors] if origins else [],
         exception_handlers=dict.fromkeys((HTTPException, GuardstreamError, ClientDisconnect), _refusal),
     )
@@ -67,6 +78,8 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
 
 def _authorize(request: Request, access: Access, operation: Operation) -> Credential:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if not scheme and operation.handler is litellm.check:  # this is how LiteLLM sends its `api_key`
+        scheme, token = "bearer", request.headers.get("x-api-key", "")
     in_header = scheme.lower() == "bearer"
     credential = access.identify(token.strip() if in_header else request.query_params.get("token", ""))
     # An address ends up in histories and logs, so only the weakest kind of token works there.

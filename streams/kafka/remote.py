@@ -52,14 +52,25 @@ _SEARCHES_MAX = 16
 _decode_reply = msgspec.json.Decoder(Reply | Receipt).decode
 
 
+def light_rules(change: PolicyChange | None, known: Rules, key: bytes) -> Rules:
+    """Only as much as it takes to match switches: a gateway need not have the workers' guards or models."""
+    if change is not None and change.version != known.version:
+        with contextlib.suppress(ValueError):
+            policy = msgspec.convert(change.document, Policy)
+            light = msgspec.structs.replace(policy, guards=(), redaction=Redaction(), shadow=())
+            return Rules(light, toolkit(key), change.version)
+    return known
+
+
 class Remote(Runner):
     """Without the cluster's key it is a responder's view: it sets switches and reads, but judges nothing."""
 
     def __init__(self, broker: Broker, key: bytes | None = None, wanted: Wanted | None = None) -> None:
+        """Topics are created only if `wanted` says how."""
         super().__init__()
         self.key = key or b""
         self._broker = broker
-        self._wanted = (wanted or Wanted()) if key else None
+        self._wanted = wanted
         self._rules = compile_policy(Policy())
         self._sink = Sink(broker, journal.fill)
         self._receipts: deque[Receipt] = deque(maxlen=100_000)
@@ -111,13 +122,7 @@ class Remote(Runner):
 
     @property
     def rules(self) -> Rules:
-        """Only as much as it takes to match switches: a gateway need not have the workers' guards or models."""
-        change = self._control.policy
-        if change is not None and change.version != self._rules.version:
-            with contextlib.suppress(ValueError):
-                policy = msgspec.convert(change.document, Policy)
-                light = msgspec.structs.replace(policy, guards=(), redaction=Redaction(), shadow=())
-                self._rules = Rules(light, toolkit(self.key), change.version)
+        self._rules = light_rules(self._control.policy, self._rules, self.key)
         return self._rules
 
     @property
@@ -185,7 +190,7 @@ class Remote(Runner):
 
     def _append(self, records: list[tuple[Record, str]], partition: int | None) -> None:
         if not self.key:
-            raise GuardstreamError("Events can be judged only with the cluster's key.")
+            raise GuardstreamError("This takes the cluster's key.")
         if self._failure is not None or self._sink.backlog > _BACKLOG_MAX:
             raise Unavailable(self._failure or "Kafka is not taking records as fast as they come.")
         by_partition = defaultdict(list)

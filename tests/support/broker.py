@@ -15,6 +15,13 @@ import jgo
 import trustme
 
 KAFKA = "org.apache.kafka:kafka_2.13:4.3.2+org.slf4j:slf4j-simple:1.7.36"
+TOOLS = "org.apache.kafka:kafka-tools:4.3.2+org.slf4j:slf4j-simple:1.7.36"
+ROLES = "worker", "gateway", "responder", "agent", "reader"
+# With it on, the plain listener is the administrator's.
+_AUTHORIZER = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
+}
 USERNAME, PASSWORD = "guard", "test-only"
 
 
@@ -25,21 +32,23 @@ def free_ports(count):
 
 
 @functools.cache
-def _java():
+def _java(artifacts=KAFKA):
     java = shutil.which("java")
     banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
     if not (found := re.search(r'version "(\d+)', banner)) or int(found[1]) < 17:
         java = cjdk.java_home(vendor="temurin-jre", version="21") / "bin" / "java"
-    jars = os.pathsep.join(map(str, jgo.build(KAFKA).all_jars))
+    jars = os.pathsep.join(map(str, jgo.build(artifacts).all_jars))
     return [str(java), "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
 
 
 class Kafka:
-    """Node 1 is also the controller. Each node has a plain listener, and one with TLS and SASL."""
+    """Each node is a broker and a controller. It has a plain listener, and one with TLS and SASL."""
 
-    def __init__(self, folder, nodes=1):
+    def __init__(self, folder, nodes=1, acls=False):
+        self._acls = acls
         self.folder = Path(folder)
-        controller, *ports = free_ports(1 + 2 * nodes)
+        ports = free_ports(3 * nodes)
+        self._controllers = ports[2 * nodes :]
         self._ports = ports[:nodes]
         self.address = ",".join(f"127.0.0.1:{port}" for port in self._ports)
         self.secure_address = f"127.0.0.1:{ports[nodes]}"
@@ -49,7 +58,7 @@ class Kafka:
         authority.cert_pem.write_to_path(self.ca_file)
         self._write_keystore(authority.issue_cert("127.0.0.1"))
         for node in range(1, nodes + 1):
-            self._configure(node, controller, ports[node - 1], ports[nodes + node - 1])
+            self._configure(node, ports[node - 1], ports[nodes + node - 1])
 
     def __enter__(self):
         try:
@@ -62,8 +71,8 @@ class Kafka:
     def __exit__(self, *_):
         self.kill()
 
-    def start(self):
-        for node in range(1, len(self._ports) + 1):
+    def start(self, only=None):
+        for node in [only] if only else range(1, len(self._ports) + 1):
             with open(self.folder / f"{node}.log", "ab") as log:
                 command = [*_java(), "kafka.Kafka", self.folder / f"{node}.properties"]
                 self._processes[node] = subprocess.Popen(command, stdout=log, stderr=log)
@@ -74,10 +83,19 @@ class Kafka:
                     raise RuntimeError((self.folder / f"{node}.log").read_text()[-4000:])
                 time.sleep(0.1)
 
-    def kill(self):
-        for process in self._processes.values():
+    def kill(self, only=None):
+        for process in [self._processes[only]] if only else self._processes.values():
             process.kill()
             process.wait()
+
+    def console_producer(self, topic, *flags):
+        """The command of Kafka's own console producer, which publishes the lines of its input."""
+        producer = "org.apache.kafka.tools.ConsoleProducer"
+        return [*_java(TOOLS), producer, "--bootstrap-server", self.address, "--topic", topic, *flags]
+
+    def kafka_acls(self, *arguments):
+        """The command that `kafka-acls.sh` runs."""
+        return [*_java(TOOLS), "org.apache.kafka.tools.AclCommand", *arguments]
 
     def _write_keystore(self, certificate):
         from cryptography.hazmat.primitives import serialization
@@ -88,16 +106,19 @@ class Kafka:
         )
         (self.folder / "keystore.pem").write_bytes(pkcs8 + certificate.cert_chain_pems[0].bytes())
 
-    def _configure(self, node, controller, plain, secure):
+    def _configure(self, node, plain, secure):
         listeners = f"PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure}"
         login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        users = " ".join(f'user_{name}="{PASSWORD}"' for name in (USERNAME, *ROLES))
         settings = {
             "node.id": node,
-            "process.roles": "broker,controller" if node == 1 else "broker",
-            "listeners": listeners + (f",CONTROLLER://127.0.0.1:{controller}" if node == 1 else ""),
+            "process.roles": "broker,controller",
+            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{self._controllers[node - 1]}",
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.quorum.voters": ",".join(
+                f"{n}@127.0.0.1:{p}" for n, p in enumerate(self._controllers, 1)
+            ),
             "log.dirs": self.folder / f"data-{node}",
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
@@ -105,14 +126,15 @@ class Kafka:
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
             "offsets.topic.num.partitions": 2,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": len(self._ports),
             "transaction.state.log.num.partitions": 2,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.replication.factor": len(self._ports),
+            "transaction.state.log.min.isr": max(1, len(self._ports) - 1),
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.folder / "keystore.pem",
             "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_{USERNAME}="{PASSWORD}";',
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": f"{login} {users};",
+            **(_AUTHORIZER if self._acls else {}),
         }
         path = self.folder / f"{node}.properties"
         path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))

@@ -1,0 +1,93 @@
+"""Hands a tool its secrets when it runs, and takes them out of whatever comes back."""
+
+import base64
+import json
+import os
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from guardstream.agents.redaction.structures import rewrite
+from guardstream.client.links.base import plain
+from guardstream.client.threads import in_thread
+from guardstream.schemas.errors import GuardstreamError
+from guardstream.schemas.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from guardstream.client.connection import Client
+
+MASK = "[SECRET]"
+SECRET_CHARS_MIN = 8
+
+SecretSource = Mapping[str, str] | Callable[[str], str | None]
+
+
+class Secrets:
+    """`source` gives a secret by its name, each time that it is needed. The default is the environment."""
+
+    def __init__(self, source: SecretSource | None = None) -> None:
+        source = os.environ if source is None else source
+        self._find = source.get if isinstance(source, Mapping) else source
+        self._spellings: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+        self._lock = threading.Lock()
+
+    async def of_tool(self, client: "Client", tool: str, verdict: Verdict) -> dict[str, str]:
+        if verdict.policy and verdict.policy != client.link.enforcer.policy:
+            await client.view()
+        found = client.link.enforcer.tools.find(tool)
+        if found is None or not found.spec.secrets:
+            return {}
+        return await in_thread(lambda: self.reveal(found.spec.secrets))  # a vault may be slow
+
+    def reveal(self, names: Iterable[str]) -> dict[str, str]:
+        found = {}
+        for name in names:
+            if not (value := self._find(name)):
+                raise GuardstreamError(f"The secret `{name}` is not set, so the tool was not run.")
+            if len(value) < SECRET_CHARS_MIN:
+                raise GuardstreamError(
+                    f"The secret `{name}` has fewer than {SECRET_CHARS_MIN} characters, too few to find in a result."
+                )
+            found[name] = value
+            self._remember(value)
+        return found
+
+    def _remember(self, secret: str) -> None:
+        with self._lock:
+            if secret not in self._spellings:
+                self._spellings.update(_spellings(secret))
+                longest_first = sorted(self._spellings, key=len, reverse=True)
+                self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+
+    def scrub(self, value: Any) -> Any:
+        """The value itself if it holds no secret, or else its JSON without them.
+
+        Every secret revealed so far counts, since what one tool stored, another may read.
+        """
+        if (pattern := self._pattern) is None:
+            return value
+        try:
+            written = msgspec.to_builtins(value, enc_hook=plain, str_keys=True)
+            scrubbed = rewrite(written, lambda text, _: pattern.sub(MASK, text))
+        except (TypeError, ValueError, RecursionError):
+            raise GuardstreamError("A tool's value is not JSON that can be searched for secrets.") from None
+        return value if scrubbed is written else scrubbed
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """As errors and echoes commonly write it."""
+    raw, escaped = secret.encode(errors="surrogateescape"), json.dumps(secret)[1:-1]
+    yield from (secret, escaped, escaped.replace("/", "\\/"), repr(secret)[1:-1], raw.hex())
+    yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
+    if len(secret.strip()) >= SECRET_CHARS_MIN:
+        yield secret.strip()
+    # Within longer base64, as in `Authorization: Basic`, only the characters made of its bits alone are fixed.
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).decode()
+        for shift in range(3):
+            yield encode(bytes(shift) + raw).decode()[-(-shift * 4 // 3) : (shift + len(raw)) * 4 // 3]
