@@ -69,10 +69,17 @@ _FOLDS = {code: "" for first, last in _INVISIBLE for code in range(first, last +
 DISGUISED = f"[{''.join(f'{chr(first)}-{chr(last)}' for first, last in _INVISIBLE + _LOOK_ALIKE)}]"
 _DISGUISED = re.compile(DISGUISED)
 find_disguise = _DISGUISED.search
+_CIRCLED = re.compile("[①-⑨⓪]").sub
+
+
+def fold_for_scan(text: str) -> str:
+    return text if text.isascii() or not find_disguise(text) else text.translate(_FOLDS)
 
 
 def fold(text: str) -> str:
-    return text if text.isascii() or not find_disguise(text) else text.translate(_FOLDS)
+    """For comparing texts, where circled digits are digits too."""
+    text = fold_for_scan(text)
+    return text if text.isascii() else _CIRCLED(lambda found: _plain(found[0]), text)
 
 
 class Original:
@@ -92,7 +99,7 @@ class Original:
         while size > 0 and at < len(text):
             # No character folds to more than four bytes, so this many cannot overshoot.
             piece = text[at : at + max(size // 4, 1)]
-            size -= len(fold(piece).encode())
+            size -= len(fold_for_scan(piece).encode())
             at += len(piece)
         self._at = at
         return text[start:at]

@@ -9,7 +9,7 @@ from guardstream.agents.redaction.automata import WHOLE, compile_search
 from guardstream.agents.redaction.credentials import CREDENTIALS
 from guardstream.agents.redaction.detector import Detector
 from guardstream.agents.redaction.encodings import ENCODINGS
-from guardstream.agents.redaction.folding import fold
+from guardstream.agents.redaction.folding import fold_for_scan
 from guardstream.agents.redaction.patterns import any_phrase
 from guardstream.agents.redaction.personal import ADDRESS, NAME, PERSONAL
 from guardstream.agents.redaction.scanner import Finding, Piece, Scanner
@@ -61,7 +61,7 @@ class Catalogue:
         self._check_kinds("disable", settings.disable)
         known = (*own, *BUILT_IN, *((NAME, ADDRESS) if names or settings.names else ()))
         self.detectors = [detector for detector in known if detector.kind not in settings.disable]
-        self._allowed = frozenset(fold(value).casefold() for value in settings.allow)
+        self._allowed = frozenset(fold_for_scan(value).casefold() for value in settings.allow)
         patterns = [
             Detector("allow", pattern).checked(f"redaction.allow_patterns[{index}]").forms.whole
             for index, pattern in enumerate(settings.allow_patterns)

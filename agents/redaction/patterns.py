@@ -16,7 +16,7 @@ from functools import lru_cache
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
-from guardstream.agents.redaction.folding import fold
+from guardstream.agents.redaction.folding import fold_for_scan
 
 Node = tuple[Any, Any]
 
@@ -87,7 +87,7 @@ def any_phrase(phrases: Iterable[str], *, whole_words: bool = True) -> str:
     """A pattern for the phrases in any case. Shared beginnings are written once, so long lists stay fast."""
     trie: dict[str, Any] = {}
     for phrase in phrases:
-        text = " ".join(fold(phrase).split())
+        text = " ".join(fold_for_scan(phrase).split())
         if not text:
             raise ValueError("a phrase is blank")
         steps = [r"\s+" if char == " " else re.escape(_lower(char)) for char in text]
@@ -121,7 +121,7 @@ def _node(node: Node, flags: int, value_group: int | None) -> Iterator[Forms]:
     op, argument = node
     if op is _parser.LITERAL:
         # Text is folded before it is searched, so a literal must be too.
-        yield from (_character([(op, ord(char))], flags) for char in fold(chr(argument)))
+        yield from (_character([(op, ord(char))], flags) for char in fold_for_scan(chr(argument)))
     elif op is _parser.NOT_LITERAL:
         yield _character([(_parser.NEGATE, None), (_parser.LITERAL, argument)], flags)
     elif op is _parser.ANY:

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from guardstream.agents.redaction.automata import ANYWHERE, AT_START
 from guardstream.agents.redaction.detector import CONTEXT_BYTES, Detector, text_before
-from guardstream.agents.redaction.folding import Original, find_disguise, fold
+from guardstream.agents.redaction.folding import Original, find_disguise, fold_for_scan
 from guardstream.agents.redaction.sieve import DISGUISE, shared_sieve
 
 HOLD_CHARS = 4096
@@ -111,7 +111,7 @@ class Scanner:
 
     def scan(self, text: str, context: str = "") -> list[Piece]:
         """A whole text. `context` is read as if it stood before, such as the key of a JSON value."""
-        seen = fold(context).encode()
+        seen = fold_for_scan(context).encode()
         progress = Progress(seen, len(seen))
         if self._finder is not None:
             spans = list(self._found_by_model(self._finder(text), text, len(seen)))
@@ -158,7 +158,7 @@ class Scanner:
         seen = progress.seen + text.encode()
         stretches = self._stretches(seen, start)
         if stretches is None:
-            seen = progress.seen + fold(text).encode()
+            seen = progress.seen + fold_for_scan(text).encode()
             stretches = self._stretches(seen, start)
             assert stretches is not None
         if state.swallowing:
@@ -215,7 +215,7 @@ class Scanner:
         # Invisible characters take no room in `seen`, and masked ones none in `original`.
         lag = len(seen[frontier:].decode()[-HOLD_CHARS:].encode())
         if len(state.original) > HOLD_CHARS:
-            lag = min(lag, len(fold(state.original[-HOLD_CHARS:]).encode()))
+            lag = min(lag, len(fold_for_scan(state.original[-HOLD_CHARS:]).encode()))
         if size - lag == frontier:
             return frontier
         return self._frontier(seen, size - lag)
@@ -269,7 +269,7 @@ class Scanner:
             return None
         before = text_before(seen, start)
         for reading in detector.decode(value):
-            text = before + fold(reading).encode()
+            text = before + fold_for_scan(reading).encode()
             for inner in self._sieve.candidates(text, len(before), len(text)):
                 for _, span in self._confirmed(inner, text, len(before), len(text), len(text), {}, depth + 1):
                     if self.detectors[span.detector].masks:
@@ -281,8 +281,8 @@ class Scanner:
     ) -> Iterator[Span]:
         at = 0
         for start, end, detector in sorted(found, key=lambda span: span[:2]):
-            offset += len(fold(text[at:start]).encode())
-            at, value = start, fold(text[start:end])
+            offset += len(fold_for_scan(text[at:start]).encode())
+            at, value = start, fold_for_scan(text[start:end])
             if value and detector in self.detectors and not self.exempts(value):
                 yield Span(offset, -offset - len(value.encode()), self.detectors.index(detector))
 

@@ -5,7 +5,7 @@ import re
 
 from msgspec import Struct
 
-from guardstream.agents.redaction.folding import fold
+from guardstream.agents.redaction.folding import fold_for_scan
 from guardstream.schemas.redaction import Strategy
 
 VAULT_BYTES_MAX = 6000
@@ -42,12 +42,12 @@ class Vault(Struct, omit_defaults=True):
 
 def replacement(strategy: Strategy, label: str, value: str, vault: Vault, key: bytes) -> str:
     if strategy == "partial":
-        plain = fold(value)
+        plain = fold_for_scan(value)
         if len(plain) < PARTIAL_CHARS_MIN:
             return "*" * len(plain)
         return plain[:2] + "*" * min(len(plain) - 4, PARTIAL_STARS_MAX) + plain[-2:]
     if strategy == "hash":
-        digest = hmac.digest(key, f"redaction\0{label}\0{fold(value)}".encode(), "sha256")
+        digest = hmac.digest(key, f"redaction\0{label}\0{fold_for_scan(value)}".encode(), "sha256")
         # Letters only, so that no later pass takes a pseudonym for a number.
         return f"[{label}_{''.join(chr(ord('a') + byte % 26) for byte in digest[:14])}]"
     if strategy == "reversible":

@@ -1,5 +1,6 @@
 import pytest
 
+from guardstream.agents.redaction.folding import fold
 from guardstream.agents.redaction.masker import BUILT_IN
 from guardstream.client.redact import redact
 
@@ -53,6 +54,10 @@ def test_a_pem_key_of_any_length_is_one_placeholder(lines):
     assert (
         SESSION.say(f"Key:\n{pem(lines)}\nKeep it safe.", sizes=(61, 5000)) == "Key:\n[SECRET]\nKeep it safe."
     )
+
+
+def test_texts_that_are_compared_have_their_circled_digits_folded():
+    assert fold("账号①⓪⑨\u200bＡ") == "账号109A"
 
 
 def test_a_pem_key_that_is_cut_short_is_masked_and_its_header_alone_is_not():
