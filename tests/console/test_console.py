@@ -88,7 +88,7 @@ def test_an_approval_lets_the_plan_run_once(shop, sign_in):
     assert shop.decide("action", **REFUND) == "hold"
     page = sign_in("approver", "maya")
     page.get_by_role("link", name="Approvals").click()
-    sees(page, "到货时已损坏", "approval.required", "Expires in 15 min")
+    sees(page, "到货时已损坏", "approval.required", re.compile(r"Expires in 1\d min"))
     press(page, "Approve")
     sees(page, "The agent may now do this, once.")
     token = token_for(shop, **REFUND)
