@@ -7,20 +7,31 @@ from collections.abc import Callable, Iterator
 from urllib.parse import unquote_plus
 
 from guardstream.agents.redaction.detector import Detector
-from guardstream.agents.redaction.personal import GAP
+from guardstream.agents.redaction.personal import GAP, LONG_NUMBER
 
-_NUMERALS = ("零〇", "一壹幺", "二贰貳两", "三叁參", "四肆", "五伍", "六陆陸", "七柒", "八捌", "九玖")
+_NUMERALS = (
+    "零〇洞⓪⓿⁰₀",
+    "一壹幺①❶⑴¹₁",
+    "二贰貳两②❷⑵²₂",
+    "三叁參③❸⑶³₃",
+    "四肆④❹⑷⁴₄",
+    "五伍⑤❺⑸⁵₅",
+    "六陆陸⑥❻⑹⁶₆",
+    "七柒拐⑦❼⑺⁷₇",
+    "八捌⑧❽⑻⁸₈",
+    "九玖勾⑨❾⑼⁹₉",
+)
 _WORDS = (
-    "zero oh ling",
-    "one yi yao",
-    "two er liang",
-    "three san",
-    "four si",
-    "five wu",
-    "six liu",
-    "seven qi",
-    "eight ba",
-    "nine jiu",
+    "zero oh ling líng",
+    "one yi yao yī yāo",
+    "two er liang èr",
+    "three san sān",
+    "four si sì",
+    "five wu wǔ",
+    "six liu liù",
+    "seven qi qī",
+    "eight ba bā",
+    "nine jiu jiǔ",
 )
 _DIGIT_OF = {
     spelling: str(digit)
@@ -29,20 +40,33 @@ _DIGIT_OF = {
 }
 _NUMERAL = f"[0-9{''.join(_NUMERALS)}]"
 _WORD = f"(?i:{'|'.join(sorted(' '.join(_WORDS).split(), key=len, reverse=True))})"
-_SPELLINGS = re.compile(f"{_NUMERAL}|{_WORD}", re.ASCII)
-_SPELLED = rf"(?:{_NUMERAL}|\b{_WORD})(?:{GAP}{{0,3}}{_NUMERAL}|(?:,? |{GAP}{{0,3}}){_WORD}){{6,}}[Xx]?"
+_SPELLINGS = re.compile(f"{_NUMERAL}|{_WORD}")
+_NEXT = rf"(?:{GAP}{{0,3}}{_NUMERAL}|(?:,? |{GAP}{{0,3}}){_WORD})"
+_SPELLED = rf"(?:{_NUMERAL}|\b{_WORD}){_NEXT}{{6,}}[Xx]?"
+# Four in a row, of which one is no plain digit.
+_SPELLED_HINT = (
+    rf"(?:[{''.join(_NUMERALS)}]|(?:\b|\d){_WORD}){_NEXT}{{3}}"
+    rf"|\d(?:{GAP}{{0,3}}\d){{2}}(?:{GAP}{{0,3}}[{''.join(_NUMERALS)}]|(?:,? |{GAP}{{0,3}}){_WORD})"
+)
+# A mobile number's three groups may stand apart by marks that elsewhere part one number from the next.
+_PAUSE = "[、，·._/―ー]"
+_GROUPED = rf"[1{_NUMERALS[1]}]{_NUMERAL}{{2}}{_PAUSE}{_NUMERAL}{{4}}{_PAUSE}{_NUMERAL}{{4}}"
+_PLAIN_DIGITS = re.compile(rf"(?:[0-9]+|{GAP})*+[Xx]?").fullmatch
+_GROUPS = re.compile(r"[0-9]+").findall
+_DATE = re.compile(r"(?:19|20)\d\d-\d\d-\d\d").search
 
 
 def _read_digits(run: str) -> Iterator[str]:
+    check_letter = "X" * (run[-1] in "Xx" and run[-3:].lower() != "six")
+    if _PLAIN_DIGITS(run):
+        groups = _GROUPS(run)
+        if _is_spaced_out(run, groups):
+            yield "".join(groups) + check_letter
+        return
     spellings = _SPELLINGS.findall(run)
-    number = "".join(_DIGIT_OF[spelling.lower()] for spelling in spellings) + "X" * (
-        run[-1] in "Xx" and run[-3:].lower() != "six"
-    )
+    number = "".join(_DIGIT_OF.get(spelling.casefold(), "") for spelling in spellings) + check_letter
     spelled = [not spelling.isdecimal() for spelling in spellings]
-    if not any(spelled):
-        if _is_spaced_out(run):
-            yield number
-    elif any(spelled[1:-1]):
+    if any(spelled[1:-1]):
         yield number
         # A numeral at either end may belong to the sentence, as in 一三八…八一起.
         if spelled[0]:
@@ -53,14 +77,18 @@ def _read_digits(run: str) -> Iterator[str]:
         yield number
 
 
-def _is_spaced_out(run: str) -> bool:
+def _read_groups(run: str) -> Iterator[str]:
+    number = "".join(_DIGIT_OF.get(char, "") for char in run)
+    if not number[6] == number[10] == "0":  # Round numbers make a list.
+        yield number
+
+
+def _is_spaced_out(run: str, groups: list[str]) -> bool:
     """Whether groups of digits read as one number with gaps in it, rather than a list or a date."""
-    groups = re.findall(r"\d+", run)
-    sizes = {len(group) for group in groups}
-    if len(groups) == 1 or max(sizes) > 10 or re.search(r"(?:19|20)\d\d-\d\d-\d\d", run):
+    sizes = set(map(len, groups))
+    if len(groups) == 1 or max(sizes) > 10 or _DATE(run):
         return False
-    values = [int(group) for group in groups]
-    return sizes == {1} or (max(sizes) > 2 and (len(groups) < 5 or values != sorted(values)))
+    return sizes == {1} or (max(sizes) > 2 and (len(groups) < 5 or groups != sorted(groups, key=int)))
 
 
 _ALPHABET = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
@@ -99,19 +127,31 @@ ENCODINGS = (
         _SPELLED,
         "encoding",
         decode=_read_digits,
+        hints=(LONG_NUMBER, _SPELLED_HINT),
         not_before=r"\d[a-f.:]*",
         not_after=r"[a-fA-F.:]?\d",
+    ),
+    Detector(
+        "spelled_digits",
+        _GROUPED,
+        "encoding",
+        decode=_read_groups,
+        hints=(rf"{_PAUSE}{_NUMERAL}{{4}}{_PAUSE}{_NUMERAL}{{4}}",),
+        not_before=rf"\d{_PAUSE}?",
+        not_after=r"\d",
     ),
     Detector(
         "base64",
         rf"\b(?:{_BASE64}{{4}})*(?:{_ASCII_QUAD}){{3}}{_BASE64}*={{0,2}}",
         "encoding",
         decode=_read_base64,
+        hints=(_ASCII_QUAD * 3,),
     ),
     Detector(
         "percent_encoding",
         rf"{_URL_SAFE}*(?:%[0-9A-Fa-f]{{2}}{_URL_SAFE}*)*%[0-9A-Fa-f]{{2}}(?:{_URL_SAFE}*\w)?",
         "encoding",
         decode=_read_percent,
+        hints=("%[0-9A-Fa-f]{2}",),
     ),
 )

@@ -9,6 +9,9 @@ from typer import Option
 from guardstream.schemas.errors import GuardstreamError, PolicyError
 
 if TYPE_CHECKING:
+    from contextlib import AsyncExitStack
+
+    from guardstream.client.connection import Client
     from guardstream.schemas.policy import Policy
 
 DEFAULT_PORT = 8470
@@ -70,3 +73,17 @@ def gateway(url: str | None, data: Path) -> tuple[str, str]:
     if token is None:
         raise GuardstreamError(f"There is no token. Set {keys.TOKEN_VARIABLE}, or give --data or --broker.")
     return url or keys.served_at(data) or f"http://127.0.0.1:{DEFAULT_PORT}", token
+
+
+async def follow(
+    stack: "AsyncExitStack", url: str | None, broker: str | None, prefix: str, data: Path, timeout: float = 10
+) -> "Client":
+    """An agent's client of the gateway, or of Kafka if only `broker` is given, once that has answered."""
+    from guardstream.client.connection import Client
+
+    target, token = (f"kafka://{broker}", None) if broker and not url else gateway(url, data)
+    client = Client(
+        target if "://" in target else f"http://{target}", token=token, prefix=prefix, timeout=timeout
+    )
+    await (await stack.enter_async_context(client)).view()
+    return client
