@@ -80,10 +80,15 @@ async def test_a_lost_answer_is_asked_for_again_and_the_tool_runs_once(world):
     ("name", "key", "runs"), [("lookup", None, 3), ("save", "order-7", 3), ("save", None, 1)]
 )
 async def test_only_what_the_verdict_calls_safe_is_tried_again(local, name, key, runs):
-    tool = Tool(ValueError(f"bad key {SECRET}"))
-    with pytest.raises(ToolFailed) as raised:
+    tool = Tool(OSError("busy"))
+    with pytest.raises(ToolFailed):
         await local.session.call(name, tool.run, idempotency_key=key)
     assert len(tool.calls) == runs
+
+
+async def test_a_failure_is_cleaned_and_keeps_its_cause(local):
+    with pytest.raises(ToolFailed) as raised:
+        await local.session.call("save", Tool(ValueError(f"bad key {SECRET}")).run)
     assert raised.value.text == "ValueError: bad key [SECRET]" and SECRET not in repr(raised.value)
     assert isinstance(raised.value.__cause__, ValueError)
 
@@ -184,6 +189,7 @@ async def test_only_named_reads_go_on_in_an_outage_and_only_for_a_while(world):
     await session.input("Hello")
     await world.sever()
     assert await session.call("weather", tool.run) == "sunny [SECRET]"
+    await asyncio.sleep(0.02)  # longer than `clock` may go on
     for name in ("clock", "lookup", "save"):
         with pytest.raises(Unreachable):
             await session.call(name, tool.run)

@@ -118,7 +118,7 @@ async def test_a_kill_ends_a_stream_whose_model_is_silent(world):
 
     async def source():
         try:
-            yield "One two "
+            yield "Some plain words "
             await asyncio.Event().wait()
         finally:
             closed.append(True)
@@ -186,14 +186,14 @@ async def test_verdicts_and_chunks_that_a_worker_sends_again_change_nothing(worl
         await repeat()
 
     async def source():
-        yield "One two "
+        yield "Some plain words "
         await eventually(lambda: seen)
         await world.session.call("save", tool)
         yield "three."
 
     async for text in world.session.stream(source()):
         seen.append(text)
-    assert ("".join(seen), runs) == ("One two three.", [1])
+    assert ("".join(seen), runs) == ("Some plain words three.", [1])
 
 
 @pytest.mark.kafka
