@@ -74,7 +74,7 @@ def describe(report: PolicyReport) -> str:
 
 def for_clients(policy: Policy) -> Policy:
     """The part of a policy that clients enforce by themselves."""
-    kept = ("effect", "secrets", "url_args", "path_args", "destination_args", "offline_seconds")
+    kept = ("effect", "secrets", "audience", "url_args", "path_args", "destination_args", "offline_seconds")
     tools = {name: Tool(**{key: getattr(tool, key) for key in kept}) for name, tool in policy.tools.items()}
     return Policy(tools=tools, urls=policy.urls)
 

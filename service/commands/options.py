@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
-from guardstream.schemas.errors import PolicyError
+from guardstream.schemas.errors import GuardstreamError, PolicyError
 
 if TYPE_CHECKING:
     from guardstream.schemas.policy import Policy
@@ -60,3 +60,13 @@ def load(path: Path) -> "Policy":
     except ValueError as error:
         raise PolicyError(f"{path}: {error}. The policy was not loaded.") from None
     return policy
+
+
+def gateway(url: str | None, data: Path) -> tuple[str, str]:
+    """A gateway's address, and the token for it."""
+    from guardstream.streams import keys
+
+    token = keys.find_secret(keys.TOKEN_VARIABLE, data)
+    if token is None:
+        raise GuardstreamError(f"There is no token. Set {keys.TOKEN_VARIABLE}, or give --data or --broker.")
+    return url or keys.served_at(data) or f"http://127.0.0.1:{DEFAULT_PORT}", token

@@ -16,6 +16,7 @@ _ERRORS = {
     "404": "There is no such thing, or it is no longer retained.",
     "409": "It cannot be done as things stand, and nothing was changed.",
     "413": "The request is too large.",
+    "429": "The tenant has too many events waiting.",
     "503": "No answer could be had in time. Treat it as a refusal.",
 }
 

@@ -103,6 +103,10 @@ class Broker:
             await asyncio.gather(consumer.stop(), return_exceptions=True)
 
     def unreachable(self, error: Exception) -> Unavailable:
+        if "Authorization" in type(error).__name__:
+            return Unavailable(
+                f"Kafka's ACLs do not let this user do that ({error}). See `guardstream acls`."
+            )
         return Unavailable(
             f"Kafka at {self.servers} cannot be reached ({type(error).__name__}). "
             f"Check the address, and the TLS and SASL settings in {_VARIABLE}*."
