@@ -23,7 +23,7 @@ from guardstream.streams.runner import Runner
 
 OPERATIONS = [
     op
-    for module in (events, approvals, switches, policies, grants, litellm, audit, status)
+    for module in (events, litellm, approvals, switches, policies, grants, audit, status)
     for op in module.OPERATIONS
 ]
 
