@@ -124,7 +124,7 @@ class Writer:
         if isinstance(out, Chunk):
             if out.seq >= self._seq_shown:
                 self._early[out.seq] = out
-        elif self.verdict is None or self.verdict.passes:
+        elif self.verdict is None or (self.verdict.passes and not self._final_shown):
             self.verdict = out
             self._session.heed(out)
 

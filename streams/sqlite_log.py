@@ -51,7 +51,7 @@ class SqliteLog:
             # Each commit reaches the operating system, which is what surviving kill -9 takes.
             self._db.executescript(
                 "PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL;"
-                "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON;"
+                "PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA cache_size=-32768;"
             )
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version == 0:

@@ -117,11 +117,11 @@ class Link(ABC):
         verdict = await judged
         assert verdict is not None, "only a stream's chunk has none"
         if verdict.passes:
+            if type(event) is Action and verdict.effect != "read" and not await self._until_current():
+                return self._blind_refusal(event)
             # A switch that came while the event waited its turn outranks what was decided before it.
             if self.enforcer.switches.by_key and (refusal := self.objection(event, verdict.run)):
                 return refusal
-            if type(event) is Action and verdict.effect != "read" and not self.is_current:
-                return self._blind_refusal(event)
         return verdict
 
     def send(self, event: Event) -> "asyncio.Future[Verdict | None]":

@@ -129,11 +129,6 @@ class Gateway(Link):
             self._heard_at = -CURRENT_SECONDS
             await asyncio.sleep(jittered(pause))
 
-    def _adopt(self, view: ClientView) -> None:
-        if not self.is_current and view.is_current:
-            self.failing_since = None
-        super()._adopt(view)
-
     @asynccontextmanager
     async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         """Raises `Unavailable` for what may pass, and `GuardstreamError` for what will not."""

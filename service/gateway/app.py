@@ -11,6 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guardstream.schemas.errors import GuardstreamError, NotFound, Unavailable
 from guardstream.service import console, metrics
@@ -27,6 +28,7 @@ OPERATIONS = [
     for op in module.OPERATIONS
 ]
 
+_REFUSALS = HTTPException, GuardstreamError, ClientDisconnect
 _NOBODY = Credential("-", "browser", "nobody", 0, "-")
 # An event from a switched-off credential gets its verdict, and a client must hear of the switch.
 _OPEN_TO_REVOKED = (events.post_events, switches.follow_switches)
@@ -41,7 +43,7 @@ class _AnyName(PathConvertor):
 register_url_convertor("any_name", _AnyName())
 
 
-def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Starlette:
+def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> ASGIApp:
     admission = Admission()
 
     def endpoint(operation: Operation) -> Callable[[Request], Awaitable[Response]]:
@@ -69,11 +71,25 @@ def make_app(runner: Runner, access: Access, origins: Sequence[str] = ()) -> Sta
         for op in OPERATIONS
     ]
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_headers=["authorization", "last-event-id"])
-    return Starlette(
+    app = Starlette(
         routes=[*routes, Route("/openapi.json", openapi), *console.ROUTES],
         middleware=[cors] if origins else [],
-        exception_handlers=dict.fromkeys((HTTPException, GuardstreamError, ClientDisconnect), _refusal),
+        exception_handlers=dict.fromkeys(_REFUSALS, _refusal),
     )
+    post_events = endpoint(next(op for op in OPERATIONS if op.handler is events.post_events))
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        """Events skip the router and its layers, which are a tenth of the cost of one."""
+        if scope["type"] != "http" or scope["path"] != "/v1/events" or scope["method"] != "POST":
+            return await app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await post_events(request)
+        except _REFUSALS as error:
+            response = await _refusal(request, error)
+        return await response(scope, receive, send)
+
+    return dispatch
 
 
 def _authorize(request: Request, access: Access, operation: Operation) -> Credential:

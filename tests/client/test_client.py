@@ -129,6 +129,15 @@ async def test_a_kill_ends_a_stream_whose_model_is_silent(world):
     assert closed and not world.client.link.watches
 
 
+async def test_a_reader_slower_than_the_timeout_still_gets_the_end(local):
+    with local.session.writer() as writer:
+        writer.write("Some plain words.")
+        writer.finish()
+        await writer.drain()
+        writer._deadline._run()  # as when the time for the stream's end has passed
+        assert "".join([text async for text in writer]) == "Some plain words."
+
+
 async def test_a_failing_source_releases_nothing_that_was_held_back(local):
     def source():
         yield from ("The key is ", SECRET[:12])
