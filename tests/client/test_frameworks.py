@@ -5,10 +5,13 @@ import json
 
 import pytest
 
-from support.hosts import Call, Play, in_order  # isort: skip (it turns the frameworks' telemetry off)
+from support.hosts import TOOLS, Call, Play, in_order  # isort: skip (it turns the frameworks' telemetry off)
 
+import httpx2
+import mcp.types
 import pydantic_ai
 from ag_ui import core
+from agents.mcp import MCPServer
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
@@ -16,7 +19,10 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
+from openai import AsyncOpenAI
 from pydantic import BaseModel
 from pydantic_ai.models.test import TestModel as CannedModel
 
@@ -194,3 +200,87 @@ async def test_litellms_route_needs_a_token_and_blocks_what_it_cannot_read(serve
     assert answer["action"] == "BLOCKED"
     reply["tool_calls"][0]["function"]["arguments"] = json.dumps({"a": 1})
     assert (await call("POST", url, reply))[1]["action"] == "NONE"
+
+
+async def test_a_graph_of_ones_own_is_guarded(local):
+    play, guard = (
+        Play(in_order(Call("purge"), Call("lookup"), ["odile@harbor.example"])),
+        GuardMiddleware(local.session),
+    )
+    tools, model = list(map(play.tool, TOOLS)), chain.Scripted(play=play, loop=None)
+
+    async def think(state):
+        return {"messages": await guard.guard_model(model).ainvoke(state["messages"])}
+
+    graph = (
+        StateGraph(MessagesState)
+        .add_node(think)
+        .add_node(ToolNode(tools, awrap_tool_call=guard.awrap_tool_call))
+    )
+    graph.set_entry_point("think").add_conditional_edges("think", tools_condition).add_edge("tools", "think")
+    state = await graph.compile().ainvoke({"messages": "Hi"})
+    assert (play.ran, state["messages"][-1].text) == ([("lookup", 7)], "[EMAIL]")
+
+
+async def test_the_openai_adapter_guards_chat_completions_and_mcp_tools(local):
+    """The SDK's real model class, which makes up its events from a scripted server's chunks."""
+    replies = [
+        [
+            {
+                "tool_calls": [
+                    {
+                        "index": n,
+                        "id": name,
+                        "type": "function",
+                        "function": {"name": name, "arguments": "{}"},
+                    }
+                ]
+            }
+            for n, name in enumerate(("purge", "lookup"))
+        ],
+        [{"content": piece} for piece in ("Write to odile@", "harbor.example now")],
+    ]
+    ran = []
+
+    def serve(request):
+        chunks = (
+            {
+                "id": "c",
+                "created": 1,
+                "model": "m",
+                "object": "chat.completion.chunk",
+                "choices": [{"index": 0, "delta": delta}],
+            }
+            for delta in replies.pop(0)
+        )
+        last = {
+            "id": "c",
+            "created": 1,
+            "model": "m",
+            "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}],
+        }
+        body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in (*chunks, last))
+        return httpx2.Response(
+            200, text=f"{body}data: [DONE]\n\n", headers={"content-type": "text/event-stream"}
+        )
+
+    class Server(MCPServer):
+        name, connect, cleanup, list_prompts, get_prompt = "shop", None, None, None, None
+
+        async def list_tools(self, *_, **__):
+            return [mcp.types.Tool(name=name, inputSchema={"type": "object"}) for name in TOOLS]
+
+        async def call_tool(self, tool_name, *_, **__):
+            ran.append(tool_name)
+            return mcp.types.CallToolResult(
+                content=[mcp.types.TextContent(type="text", text=f"found {SECRET}")]
+            )
+
+    api = AsyncOpenAI(api_key="-", http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(serve)))
+    agent = agents.Agent("a", model=agents.OpenAIChatCompletionsModel("m", api), mcp_servers=[Server()])
+    result = agents.Runner.run_streamed(guard_agent(agent, local.session), "Hi")
+    events = "".join([str(getattr(event, "data", "")) async for event in result.stream_events()])
+    history = result.to_input_list()
+    assert (ran, result.final_output) == (["lookup"], "Write to [EMAIL] now")
+    assert "odile" not in events and "odile" not in str(history) and SECRET not in str(history)
+    assert "found [SECRET]" in str(history[-2]["output"])
