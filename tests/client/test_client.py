@@ -118,7 +118,7 @@ async def test_a_kill_ends_a_stream_whose_model_is_silent(world):
 
     async def source():
         try:
-            yield "One two "
+            yield "Some plain words "
             await asyncio.Event().wait()
         finally:
             closed.append(True)
@@ -127,6 +127,15 @@ async def test_a_kill_ends_a_stream_whose_model_is_silent(world):
         async for _ in world.session.stream(source()):
             await world.kill()
     assert closed and not world.client.link.watches
+
+
+async def test_a_reader_slower_than_the_timeout_still_gets_the_end(local):
+    with local.session.writer() as writer:
+        writer.write("Some plain words.")
+        writer.finish()
+        await writer.drain()
+        writer._deadline._run()  # as when the time for the stream's end has passed
+        assert "".join([text async for text in writer]) == "Some plain words."
 
 
 async def test_a_failing_source_releases_nothing_that_was_held_back(local):
@@ -186,14 +195,14 @@ async def test_verdicts_and_chunks_that_a_worker_sends_again_change_nothing(worl
         await repeat()
 
     async def source():
-        yield "One two "
+        yield "Some plain words "
         await eventually(lambda: seen)
         await world.session.call("save", tool)
         yield "three."
 
     async for text in world.session.stream(source()):
         seen.append(text)
-    assert ("".join(seen), runs) == ("One two three.", [1])
+    assert ("".join(seen), runs) == ("Some plain words three.", [1])
 
 
 @pytest.mark.kafka
