@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import ssl
 from types import SimpleNamespace
 
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
@@ -14,10 +15,14 @@ from ..processes import TOKEN
 from . import Call
 
 CALLER = UserAPIKeyAuth(request_route="/chat/completions")
+_TLS = ssl.create_default_context()  # never used, and slow to make for each client
 
 
 async def run(play, session, url):
-    handler = AsyncHTTPHandler()
+    if session is None:
+        await _converse(play, None, None)
+        return
+    handler = AsyncHTTPHandler(ssl_verify=_TLS)
     guardrail = GenericGuardrailAPI(
         api_base=url, api_key=TOKEN, guardrail_name="guardstream", default_on=True, async_handler=handler,
         event_hook=["pre_call", "post_call"], streaming_transform_mode="incremental_diff", streaming_sampling_rate=1,
