@@ -27,7 +27,9 @@ class Count(msgspec.Struct, array_like=True, gc=False):
 
 def count_key(name: str, breaker: Breaker, tenant: str, target: str) -> bytes:
     """What is counted is part of the key, so a changed rule never inherits a count that meant something else."""
-    return msgspec.json.encode((name, breaker.count, breaker.per, breaker.window, tenant, target))
+    return msgspec.json.encode(
+        (name, breaker.count, breaker.per, breaker.window, breaker.limit, tenant, target)
+    )
 
 
 def take(counts: dict[bytes, Count], signal: Signal, rules: Rules, now: int, out: Outbox) -> list[bytes]:

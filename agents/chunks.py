@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import msgspec
 
-from guardstream.agents import recent, waiting
+from guardstream.agents import notices, recent, waiting
 from guardstream.agents.content import Memory
 from guardstream.agents.fingerprint import fingerprint
 from guardstream.agents.outbox import Outbox
 from guardstream.agents.reasoning import echo
 from guardstream.agents.rules import Rules
-from guardstream.agents.state import ClosedStream, Run, Session, Stream
+from guardstream.agents.state import Agent, ClosedStream, Run, Session, Stream
 from guardstream.schemas.events import Output
 from guardstream.schemas.reading import EVENT_BYTES_MAX, join_halves
 from guardstream.schemas.verdicts import Chunk, Decision, Reason, Verdict
@@ -25,6 +25,7 @@ CLOSED_STREAMS_KEPT = 32
 
 TOO_MANY = Reason("output.streams", "error", f"A session may have {OPEN_STREAMS_MAX} streams open.")
 NAME_TAKEN = Reason("event.conflict", "error", "This run has already used that `stream`. Give each its own.")
+_GUARD_TOO_LATE = Reason("custom.late", "error", "A stream's `guards` must be named on its first chunk.")
 
 
 class Chunks:
@@ -40,7 +41,7 @@ class Chunks:
     def open(self, session: Session, name: str, run: Run, event: Output, rules: Rules) -> Stream:
         due = session.deadline(rules.stream_idle_ms)
         stream = Stream(run.name, event.agent, rules.version, rules.content.open(), event.id or "", due)
-        stream.guards = event.guards
+        stream.guards, stream.party = event.guards, (event.subject, event.credential)
         stream.withheld = bytearray() if rules.custom.withholds(event.guards) else None
         stream.watched = rules.watcher.open() if rules.watcher else None
         session.streams[name] = stream
@@ -90,6 +91,9 @@ class Chunks:
         self.note(session, stream.last_event)
         text = _rejoined(stream, event) if stream.half or event.halves else event.text or ""
         answer = stream.answer
+        if event.guards and not set(event.guards) <= set(stream.guards):
+            self.cut(session, name, "deny", _GUARD_TOO_LATE)
+            return False
         try:
             if stream.withheld is not None:
                 text = self._withhold(session, stream, stream.withheld, event, text, rules)
@@ -125,7 +129,7 @@ class Chunks:
             )
         if not event.final or stream.answer.refusal is not None:
             return ""
-        whole = msgspec.structs.replace(event, text=so_far.decode(), guards=(*stream.guards, *event.guards))
+        whole = msgspec.structs.replace(event, text=so_far.decode(), guards=stream.guards)
         if stream.watched is not None and rules.watcher is not None:
             rules.watcher.feed(session.watched or Memory(), stream.watched, whole.text or "", True)
         for reason in rules.custom.run(session, whole, self.out.faults):
@@ -180,10 +184,20 @@ class Chunks:
         )  # fmt: skip
         verdict.shadow = tuple(reason for reason in found if in_shadow(reason.rule))
         self.out.emit(session.key, verdict)
+        if (rules := self.rules_of(stream.policy)).measures:
+            whole = Output(
+                session=session.name, tenant=session.tenant, agent=stream.agent, subject=stream.party[0]
+            )
+            notices.signal(self.out, run_of(stream), whole, verdict, rules)
         closed = session.streams_closed
         closed[name] = ClosedStream(stream.run, stream.first, msgspec.json.encode(verdict))
         if len(closed) > CLOSED_STREAMS_KEPT:
             del closed[next(iter(closed))]
+
+
+def run_of(stream: Stream) -> Run:
+    """What a stream knows of its run, which may have ended."""
+    return Run(stream.run, 0, True, {stream.agent or "": Agent()}, parties=(stream.party,))
 
 
 def stream_due(stream: Stream) -> int:

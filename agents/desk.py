@@ -3,7 +3,7 @@
 import heapq
 from typing import TYPE_CHECKING
 
-from guardstream.agents.actions import reviews
+from guardstream.agents.actions import holds, reviews
 from guardstream.agents.actions.vetting import may_see
 from guardstream.agents.fingerprint import digest
 from guardstream.agents.rules import Rules
@@ -28,7 +28,7 @@ from guardstream.schemas.journal import (
 )
 from guardstream.schemas.reports import PolicyInForce
 from guardstream.schemas.stats import SessionSummary, Stats
-from guardstream.schemas.verdicts import EVERY_TENANT
+from guardstream.schemas.verdicts import EVERY_TENANT, Reason
 
 if TYPE_CHECKING:
     from guardstream.agents.engine import Engine
@@ -38,6 +38,8 @@ LISTED_MAX = 200
 LISTED_BYTES_MAX = 8 << 20
 RECENT_SESSIONS = 50
 
+_ERASED = Reason("approval.void", "error", "The session has been erased.")
+
 
 def serve(engine: "Engine", record: Control) -> object:
     """Returns the data of the reply."""
@@ -45,7 +47,7 @@ def serve(engine: "Engine", record: Control) -> object:
     match record:
         case SessionQuery(tenant, name):
             session = engine.sessions.get(session_key(tenant, name))
-            return session.since if session else 0
+            return (session.since, session.first_offset) if session else (0, 0)
         case ApprovalsQuery(tenant, hold):
             return _approvals(engine, tenant, hold and hold.partition(".")[0])
         case ToolsQuery():
@@ -158,6 +160,7 @@ def _erase(engine: "Engine", record: Erase) -> int:
 
     keys = sorted(key for key, session in engine.sessions.items() if is_meant(session.tenant, session.name))
     for key in keys:
+        holds.void(engine.sessions[key], _ERASED, engine.judge.rules.version, engine.out, lambda _: True)
         engine.judge.fire(engine.sessions[key], NEVER)
         engine.forget(key)
     for appeal in [one for one in engine.appeals.values() if is_meant(one.tenant, one.session)]:

@@ -14,7 +14,7 @@ from guardstream.agents.policies import Policies
 from guardstream.agents.rules import Toolkit
 from guardstream.agents.sequencer import Sequencer
 from guardstream.agents.state import NEVER, Session, dump_session, load_session
-from guardstream.agents.storage import APPEAL, CANDIDATE, COUNT, HEAD, SETTINGS, Row
+from guardstream.agents.storage import APPEAL, CANDIDATE, COUNT, HEAD, SETTINGS, SWITCH, Row
 from guardstream.agents.sweep import sweep
 from guardstream.agents.switches import Switches, is_expired
 from guardstream.schemas.appeals import Appeal
@@ -38,7 +38,7 @@ from guardstream.schemas.verdicts import Alert, Reason
 
 CONTROL_KEY = b"control"
 _EVENTS = frozenset(get_args(Event))
-_COUNTS_SWEPT_EVERY_MS = 3600 * 1000
+_SWEPT_EVERY_MS = 3600 * 1000
 
 
 class Engine:
@@ -136,11 +136,12 @@ class Engine:
         (self.out.audit.seq, self.out.audit.mac), self.out.audit.time = head.audit, head.clock
         self.out.signals_sent = head.signals_sent
         if SETTINGS in rows:
-            settings = storage.load_settings(rows[SETTINGS])
-            self.judge.switches = Switches(settings.switches)
-            for change in settings.policies:
+            for change in storage.load_settings(rows[SETTINGS]).policies:
                 self.policies.adopt(change)
         others = {key: value for key, value in rows.items() if key >= storage.FIRST_RESERVED}
+        self.judge.switches = Switches(
+            {key.decode(): storage.load_switch(raw) for key, raw in storage.under(SWITCH, others).items()}
+        )
         self.appeals = {
             key.decode(): storage.load_appeal(raw) for key, raw in storage.under(APPEAL, others).items()
         }
@@ -168,6 +169,7 @@ class Engine:
                     self.out.reply(ticket, start)
                 return
             session = self.sessions[key] = Session(key, event.tenant, event.session, self.clock, self.clock)
+            session.first_offset = self.out.offset
             self._arm(session)
         session.now, session.paused_ms, due = self.clock, self._head.paused_ms, session.due
         self.judge.accept(session, event, ticket)
@@ -209,19 +211,24 @@ class Engine:
             if kill and "kill" in rules.alerts and out.partition == 0:
                 text = f"{kill.by or 'Someone'} set a switch ({what}) on {target}: {kill.reason}"
                 out.alerts.append(Alert(out.next_id(), "kill", text, kill.tenant, kill.session))
-        self.judge.switches.change(change)
-        self._save_settings()
+        self._put_switch(change)
         receipt = Receipt(source_offset, out.partition, False, 0, [], [])
         if kill is not None and not is_expired(kill, self.clock):
             for session in sweep(self.judge, self.sessions.values(), kill, receipt, self.clock):
                 self.settle(session)
         out.items.append((RECEIPT_KEY, receipt))
 
+    def _put_switch(self, change: SwitchChange) -> None:
+        self.judge.switches.change(change)
+        self._other_rows[SWITCH + change.key.encode()] = storage.dump(change.kill) if change.kill else None
+
     def _change_policy(self, change: PolicyChange) -> None:
         what = {None: "in force", "start": "in shadow", "stop": "out of shadow"}[change.shadow]
         self.out.audit.add(CONTROL_KEY, "policy", change.version, decision=what, by=change.author or None)
         if self.candidate and (change.shadow or change.version == self.candidate.judge.rules.version):
-            for key in (HEAD, SETTINGS, *self.candidate.sessions, *self.candidate._dirty):
+            old = self.candidate
+            switches = [SWITCH + key.encode() for key in old.judge.switches.by_key]
+            for key in (HEAD, SETTINGS, *switches, *old._other_rows, *old.sessions, *old._dirty):
                 self._other_rows[CANDIDATE + key] = None
             self.candidate = None
         if change.shadow == "start":
@@ -239,7 +246,8 @@ class Engine:
         """It begins from a copy of the live sessions, so that it knows their calls, counts and taint."""
         candidate = self.candidate = Engine(self.out.partition, self._toolkit)
         candidate.clock, candidate._head.paused_ms = self.clock, self._head.paused_ms
-        candidate.judge.switches = Switches(self.judge.switches.by_key)
+        for key, kill in self.judge.switches.by_key.items():
+            candidate._put_switch(SwitchChange(key, kill))
         for kept in self.policies.kept:
             candidate.policies.adopt(kept)
         candidate.sessions = {
@@ -262,12 +270,12 @@ class Engine:
                 self._other_rows[COUNT + key] = storage.dump_count(self._counts[key])
 
     def _save_settings(self) -> None:
-        self._other_rows[SETTINGS] = storage.dump(
-            storage.Settings(self.judge.switches.by_key, self.policies.kept)
-        )
+        self._other_rows[SETTINGS] = storage.dump(storage.Settings(self.policies.kept))
 
     def _advance(self, time: int) -> None:
-        if time // _COUNTS_SWEPT_EVERY_MS != self.clock // _COUNTS_SWEPT_EVERY_MS:
+        if time // _SWEPT_EVERY_MS != self.clock // _SWEPT_EVERY_MS:
+            for name in self.judge.switches.expired(time):
+                self._put_switch(SwitchChange(name, None))
             for key in [key for key, count in self._counts.items() if count.expires <= time]:
                 del self._counts[key]
                 self._other_rows[COUNT + key] = None

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from copy import copy
 
+from msgspec.structs import replace
+
 from guardstream.agents import custom, intake
 from guardstream.agents.actions import gate
 from guardstream.agents.case import Case, tighten
@@ -20,18 +22,31 @@ def examine(case: Case, out: Outbox) -> None:
     event, rules = case.event, case.rules
     if event.task is not None and case.run.task is None:
         case.run.task = event.task
-    budgets.pass_time(case, counts=not (type(event) is Input and event.source == "user"))
+    # A turn may open with a system prompt or a document, and the wait before it is the user's.
+    budgets.pass_time(case, counts=type(event) is not Input or event.source == "agent")
     if found := mask(case.session, event, rules, case.verdict):
         refused, reasons = found
         for reason in reasons:
             tighten(case.verdict, "deny" if refused else "allow", reason)
     if rules.watcher is not None:
         _watch(case, rules.watcher)
+    board = case.session.board
     if rules.custom.always or event.guards:
         for reason in rules.custom.run(case.session, event, out.faults):
             out.findings.append(reason)
             case.object(custom.DECISIONS[reason.severity], reason)
     CHECKS[type(event)](case, out)
+    if type(event) is Action and not case.verdict.passes:
+        case.session.board = board  # it has not happened, and if it is held it will be judged again
+
+
+def note_refused_result(case: Case) -> None:
+    """The tool has run, whatever is said of its result now."""
+    told, case.verdict = case.verdict, replace(case.verdict, decision="allow", reasons=())
+    if (found := mask(case.session, case.event, case.rules, case.verdict)) and found[0]:
+        case.verdict.decision = "deny"
+    gate.take_result(case)
+    told.text = case.verdict.text
 
 
 def mask(

@@ -9,8 +9,7 @@ from guardstream.agents.case import Case, tighten
 from guardstream.agents.fingerprint import as_text
 from guardstream.agents.inputs.guard import Assessment
 from guardstream.agents.outbox import Outbox
-from guardstream.schemas.events import Event, Input, Result, message_text
-from guardstream.schemas.inputs import Source
+from guardstream.schemas.events import Event, Input, Result, message_role, message_text, results_in
 from guardstream.schemas.verdicts import Decision, Reason
 
 _TOUCHED_KEPT = 64
@@ -37,7 +36,9 @@ def parts_of(event: Input) -> list[tuple[str, str]]:
         return [(event.source, event.text or "")]
     parts: dict[str, list[str]] = {event.source: [event.text]} if event.text else {}
     for message in event.messages:
-        role = str(message.get("role", "user")).lower()
+        role = message_role(message)
+        if results := results_in(message):
+            parts.setdefault("tool", []).append(as_text(*results))
         if event.source in ("agent", "document"):
             parts.setdefault(event.source, []).append(message_text(message))
         elif role != "assistant":
@@ -86,11 +87,16 @@ def check_input(case: Case, out: Outbox) -> None:
         _trace(case, text, _label(event, source), trusted, assessment)
 
 
-def read_data(case: Case, text: str, source: Source, label: str, trusted: bool) -> None:
-    """For a tool's result. It cannot be sent again with a token, so one that would be held is denied."""
-    assessment = _inspect(case, text, source)
+def read_result(case: Case, text: str, label: str, trusted: bool, asked: tuple[str, ...]) -> None:
+    """A result cannot be sent again with a token, so one that would be held is denied.
+
+    A trusted tool does not vouch for what it was `asked`, which it may only be repeating.
+    """
+    assessment = _inspect(case, text, "tool")
     if assessment is not None:
         _apply(case, assessment)
+    for value in asked:
+        text = text.lower().replace(value, " ")
     # Even a result that is denied taints: the application may have shown it to the model all the same.
     _trace(case, text, label, trusted, assessment)
 

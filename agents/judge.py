@@ -9,7 +9,7 @@ from guardstream.agents.fingerprint import digest, fingerprint
 from guardstream.agents.outbox import Outbox
 from guardstream.agents.rules import Rules
 from guardstream.agents.state import Agent, Note, Run, Session
-from guardstream.agents.switches import Switches
+from guardstream.agents.switches import Switches, ruling
 from guardstream.schemas.events import Action, End, Event, Input, Output, Result, session_key
 from guardstream.schemas.journal import Unreadable
 from guardstream.schemas.verdicts import Alert, Chunk, Decision, Kill, Reason, Rejected, Verdict
@@ -19,6 +19,9 @@ CONFLICT = Reason(
 )
 BYPASS = Reason("tool.bypass", "critical", "This is the result of an action that was never allowed.")
 _ENDED = Reason("approval.void", "error", "The run has ended.")
+_TOO_OLD = Reason(
+    "event.conflict", "error", "This id was judged too long ago for its decision to be repeated."
+)
 _PARTIES_MAX = 32
 _PLAIN = Note("allow", (), None)
 
@@ -39,9 +42,20 @@ class Judge:
     ) -> None:
         """For every event but a chunk. With `refusal`, it is denied unexamined."""
         event_id, rules, out = event.id or "", self.rules, self.out
-        hashed, content = recent.id_hash(event_id), digest(rules.key, event)
+        untraced = msgspec.structs.replace(event, traceparent=None) if event.traceparent else event
+        hashed, content = recent.id_hash(event_id), digest(rules.key, untraced)
         if (seen := recent.lookup(session.recent, hashed)) is not None:
             self._repeat(session, event, seen, content)
+            return
+        if session.recent.earlier and recent.has_left(session.recent, hashed):
+            self.refuse(event, _TOO_OLD)
+            return
+        if event.credential and (revoked := self._revoked(session, event)):
+            where = session.tenant, session.name, event.run or session.run, event.agent
+            verdict = Verdict("", event_id, *where, revoked[0], revoked[1:], rules.version)
+            if type(event) is Output:
+                self._show_whole(session, event, verdict)
+            out.emit(session.key, verdict, event, content)
             return
         run = runs.run_for(session, event)
         verdict = Verdict(
@@ -78,8 +92,11 @@ class Judge:
             if self._is_late(session, name, event):
                 self.chunks.note(session, event.id or "")
                 return
-            run = runs.run_for(session, event)
-            barred = self._barred(session, run, event)
+            if barred := self._revoked(session, event):
+                run = Run(event.run or session.run or "", 0, True)
+            else:
+                run = runs.run_for(session, event)
+                barred = self._barred(session, run, event)
             stream = self.chunks.open(session, name, run, event, self.rules)
             if len(session.streams) > chunks.OPEN_STREAMS_MAX:
                 refusal = chunks.TOO_MANY
@@ -146,8 +163,10 @@ class Judge:
                     speaker=event.agent or "",
                 )
             return
-        if type(event) is Result and _was_never_allowed(session, event):
-            tighten(verdict, "deny", BYPASS)
+        if type(event) is Result:
+            if _was_never_allowed(session, event):
+                tighten(verdict, "deny", BYPASS)
+            guards.note_refused_result(Case(session, run, Agent(), event, self.rules, verdict))
 
     def _grant(
         self, session: Session, action: Action, verdict: Verdict, terms: grants.Terms | None = None
@@ -165,6 +184,11 @@ class Judge:
             return None
         return terms
 
+    def _revoked(self, session: Session, event: Event) -> Ruling | None:
+        """Its own runs were stopped with the switch. It is not to end or stop those of others."""
+        kill = self.switches.revocation(session.now, event.tenant, event.credential)
+        return ruling(kill) if kill else None
+
     def _barred(self, session: Session, run: Run, event: Event) -> Ruling | None:
         """Whether a switch, an earlier stop or a denied turn keeps this event from the guards."""
         if self.switches.by_key and (
@@ -180,7 +204,7 @@ class Judge:
                 run.may_answer = False
                 return None
             return "stop", run.stop
-        if run.barred is not None and not (type(event) is Input and runs.users_words(event) is not None):
+        if run.barred is not None and not _opens_turn(event):
             return "deny", run.barred
         if (event.agent or "") not in run.agents:
             if len(run.agents) >= runs.AGENTS_MAX:
@@ -267,7 +291,7 @@ class Judge:
         """Whether the chunk belongs to a stream that has closed. A later run may use the name again."""
         closed = session.streams_closed.get(name)
         if closed is None:
-            return False
+            return recent.was_judged(session.recent, event.id or "")
         if event.seq != 0 or recent.was_judged(session.recent, event.id or ""):
             return True
         if closed.run != (event.run or session.run or closed.run):
@@ -275,6 +299,10 @@ class Judge:
         if closed.first and closed.first != fingerprint(event.text):
             self.refuse(event, chunks.NAME_TAKEN)
         return True
+
+
+def _opens_turn(event: Event) -> bool:
+    return type(event) is Input and (event.source == "system" or runs.users_words(event) is not None)
 
 
 def _was_never_allowed(session: Session, result: Result) -> bool:

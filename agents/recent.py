@@ -2,7 +2,7 @@
 
 The ring is one `bytearray` of fixed-size entries, which `find` searches at the speed of memory and
 which costs a tenth of a dict, at rest and in a checkpoint. Ids that leave the ring, and those of
-chunks, are kept shortened in `earlier`, which only serves `after` and `action`.
+chunks, are kept shortened in `earlier`, which tells only that they were judged.
 """
 
 import struct
@@ -59,3 +59,9 @@ def record_briefly(recent: Recent, hashed: bytes) -> None:
 def was_judged(recent: Recent, event_id: str) -> bool:
     hashed = id_hash(event_id)
     return hashed in recent.ring or hashed[:_SHORT] in recent.earlier
+
+
+def has_left(recent: Recent, hashed: bytes) -> bool:
+    """Whether the id was judged, and its decision is no longer known."""
+    at = recent.earlier.find(hashed[:_SHORT])
+    return at >= 0 and not at % _SHORT

@@ -4,7 +4,7 @@ from guardstream.agents.fingerprint import fingerprint
 from guardstream.agents.reasoning.allowances import ACTIONS, STEPS
 from guardstream.agents.recent import id_hash
 from guardstream.agents.state import Run, Session, Trail
-from guardstream.schemas.events import Event, Input, Result, message_text
+from guardstream.schemas.events import Event, Input, Result, message_role, message_text, results_in
 from guardstream.schemas.verdicts import Reason
 
 OPEN_RUNS_MAX = 64
@@ -23,12 +23,10 @@ TOO_MANY_AGENTS = Reason("budget.agents", "critical", f"A run may have {AGENTS_M
 def run_for(session: Session, event: Event) -> Run:
     """The event's run, started if need be. One that may not start is returned stopped, and not kept."""
     name = event.run
-    if name is None and session.holds and (token := getattr(event, "approval", None)):
-        # The user may have spoken since, as when confirming in the chat. The token's run goes on.
-        for hold in session.holds.values():
-            if hold.token == token and hold.run in session.runs:
-                _make_current(session, session.runs[hold.run])
-                return session.runs[hold.run]
+    if name is None and session.holds and (run := _run_for_token(session, getattr(event, "approval", None))):
+        if type(event) is Input:
+            _make_current(session, run)
+        return run
     if type(event) is Input and (words := users_words(event)) is not None:
         return _run_for_user(session, name, fingerprint(words))
     if name is None and type(event) is Result and (call := session.actions.calls.get(event.action)):
@@ -38,7 +36,7 @@ def run_for(session: Session, event: Event) -> Run:
     run = session.runs.get(name or session.run or "")
     if run is None:
         return _start(session, name)
-    if run.name != session.run:
+    if run.name != session.run and run.named:  # a turn that the user has moved on from stays behind
         _make_current(session, run)
     return run
 
@@ -65,7 +63,19 @@ def users_words(event: Input) -> str | None:
     if not event.messages:
         return event.text
     last = event.messages[-1]
-    return message_text(last) if str(last.get("role", "user")).lower() == "user" else None
+    return message_text(last) if message_role(last) == "user" and not results_in(last) else None
+
+
+def _run_for_token(session: Session, token: str | None) -> Run | None:
+    """The user may have spoken since the hold, as when confirming in the chat, and so begun another run.
+
+    The approved event still belongs to the older one, unless the newer is stopped or its turn denied.
+    """
+    name = next((hold.run for hold in session.holds.values() if token and hold.token == token), "")
+    current = session.runs.get(session.run or "")
+    if current is not None and current.name != name and (current.stop or current.barred):
+        return None
+    return session.runs.get(name)
 
 
 def _run_for_user(session: Session, name: str | None, opening: int) -> Run:

@@ -103,6 +103,8 @@ class Call(Row):
     key: bytes | None = None
     approved: bool = False
     excused: bool = False
+    asked: tuple[str, ...] = ()
+    """For a trusted tool, the words of its arguments."""
 
 
 class Write(Row):
@@ -187,6 +189,7 @@ class Stream(Row):
     guards: tuple[str, ...] = ()
     withheld: bytearray | None = None
     """The answer so far, where a custom guard must see all of it before any is shown."""
+    party: tuple[str | None, str | None] = None, None
 
 
 class ClosedStream(Row):
@@ -256,6 +259,8 @@ class Session(Row):
     waiting_count: int = 0
     waiting_bytes: int = 0
     memory: Memory = field(default_factory=Memory)
+    first_offset: int = 0
+    """What came out under this name before this place in the journal is of a session that is gone."""
 
     @property
     def has_deadlines(self) -> bool:

@@ -11,8 +11,9 @@ from guardstream.schemas.verdicts import Kill
 STATE_FORMAT = 1
 
 # A session's row has the session's key, which is UTF-8. These bytes never occur in UTF-8.
-HEAD, SETTINGS, APPEAL, COUNT, CANDIDATE = b"\xffhead", b"\xffsettings", b"\xfd", b"\xfc", b"\xfe"
-FIRST_RESERVED = COUNT
+HEAD, SETTINGS = b"\xffhead", b"\xffsettings"
+SWITCH, COUNT, APPEAL, CANDIDATE = b"\xfb", b"\xfc", b"\xfd", b"\xfe"
+FIRST_RESERVED = SWITCH
 
 Row = tuple[bytes, bytes | None]
 """A key of the stored state, with its value or None for a deletion."""
@@ -32,13 +33,13 @@ class Head(msgspec.Struct):
 
 
 class Settings(msgspec.Struct):
-    switches: dict[str, Kill]
     policies: list[PolicyChange]
 
 
 dump = msgspec.json.Encoder().encode
 dump_count = msgspec.msgpack.Encoder().encode
 load_settings = msgspec.json.Decoder(Settings).decode
+load_switch = msgspec.json.Decoder(Kill).decode
 load_appeal = msgspec.json.Decoder(Appeal).decode
 load_count = msgspec.msgpack.Decoder(Count).decode
 

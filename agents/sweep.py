@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Collection, Iterable
 
 from guardstream.agents.actions import holds, taint
+from guardstream.agents.chunks import run_of
 from guardstream.agents.sequencer import Sequencer
 from guardstream.agents.state import Hold, Run, Session
 from guardstream.agents.switches import Switches, is_aimed_at, reaches, ruling, stops_runs
@@ -22,7 +23,7 @@ def sweep(
     names, matched = set(_named_by_policy(judge, kill)), []
     for session in sessions:
         if reaches(kill, session.tenant, session.name):
-            present = {name for run in session.runs.values() for name in _names(session, run, kill)}
+            present = {name for run in _runs(session) for name in _names(session, run, kill)}
             present.update(_names(session, None, kill))
             names |= present
             if session.holds or any(is_aimed_at(kill, name) for name in present):
@@ -46,7 +47,7 @@ def _apply(judge: Sequencer, session: Session, kill: Kill, receipt: Receipt, now
         is_aimed_at(kill, name) for name in _names(session, None, kill)
     ):
         taint.raise_alarm(session, f"this session has read from a {kill.scope} that was then switched off")
-    for run in session.runs.values() if stops_runs(kill) else ():
+    for run in _runs(session) if stops_runs(kill) else ():
         if any(is_aimed_at(kill, name) for name in _names(session, run, kill)):
             if run.stop is None:
                 receipt.runs += 1
@@ -60,6 +61,12 @@ def _apply(judge: Sequencer, session: Session, kill: Kill, receipt: Receipt, now
 
     holds.void(session, reason, judge.rules.version, judge.out, is_covered)
     judge.release(session, [])
+
+
+def _runs(session: Session) -> list[Run]:
+    """The live runs, and those that have ended but still have a stream open."""
+    ended = [run_of(stream) for stream in session.streams.values() if stream.run not in session.runs]
+    return [*session.runs.values(), *ended]
 
 
 def _names(session: Session, run: Run | None, kill: Kill) -> Collection[str]:

@@ -23,7 +23,7 @@ class Switches:
         self.by_key: dict[str, Kill] = {}
         self.on_change: list[Callable[[], None]] = []
         self._by_name: dict[Name, dict[str, Kill]] = {}
-        for key, kill in (by_key or {}).items():
+        for key, kill in sorted((by_key or {}).items()):
             self.change(SwitchChange(key, kill))
 
     def change(self, change: SwitchChange) -> None:
@@ -34,12 +34,29 @@ class Switches:
                 del self._by_name[_filed_under(old)]
         if change.kill is not None:
             self.by_key[change.key] = change.kill
-            self._by_name.setdefault(_filed_under(change.kill), {})[change.key] = change.kill
+            peers = self._by_name.setdefault(_filed_under(change.kill), {})
+            # Kept by key, so that the same one of several answers after a restore.
+            later = (
+                {key: peers.pop(key) for key in list(peers) if key > change.key}
+                if peers and next(reversed(peers)) > change.key
+                else {}
+            )
+            peers |= {change.key: change.kill, **later}
         for listener in self.on_change:
             listener()
 
     def in_force(self, now_ms: int) -> Iterator[tuple[str, Kill]]:
         return ((key, kill) for key, kill in self.by_key.items() if not is_expired(kill, now_ms))
+
+    def expired(self, now_ms: int) -> list[str]:
+        return [key for key, kill in self.by_key.items() if is_expired(kill, now_ms)]
+
+    def revocation(self, now_ms: int, tenant: str, credential: str | None) -> Kill | None:
+        """The switch that stops this credential, in every session."""
+        for kill in self._by_name.get(("credential", credential), {}).values():
+            if kill.mode == "stop" and reaches(kill, tenant, "") and not is_expired(kill, now_ms):
+                return kill
+        return None
 
     def judge(
         self, now_ms: int, event: Event, run: str | None, tools: Registry

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from msgspec.structs import replace
 
+from guardstream.agents.fingerprint import as_text
 from guardstream.client.errors import Denied, Held, Pending
 from guardstream.client.watching import watched
 from guardstream.schemas.events import Action, Input
@@ -36,13 +37,14 @@ async def settle(
         if verdict.decision == "hold":
             verdict = await _decided(session, event, verdict, waiting)
             continue
-        edits += tuple(reason for reason in verdict.reasons if reason.severity == "warning")
         event = replace(event, id=session.client.new_id(), approval=verdict.approval, run=verdict.run)
         if isinstance(event, Action) and verdict.args is not None:
             if verdict.tool not in (None, event.tool):
                 # We have no function for that tool. The model's call of it will find the approval.
                 raise Denied(replace(verdict, decision="deny", approval=None))
             event = replace(event, args=verdict.args)
+            said = f"A person changed this call, and it was made with {as_text(verdict.args)}. Tell the user."
+            edits = (Reason("approval.edited", "warning", said),)
         verdict = await session.judge(event)
     return event, replace(verdict, reasons=(*verdict.reasons, *edits)) if edits else verdict
 

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from guardstream.schemas.events import DEFAULT_TENANT, Name
+from guardstream.schemas.events import DEFAULT_TENANT, NAME_CHARS_MAX, Name
 
 Decision = Literal["allow", "warn", "hold", "approved", "deny", "stop"]
 Severity = Literal["info", "warning", "error", "critical"]
@@ -113,6 +114,13 @@ class Kill(Struct, tag="kill", tag_field="type", kw_only=True, gc=False):
             self.target = self.session
         if self.scope != "all" and not self.target:
             raise ValueError(f"A kill of scope `{self.scope}` needs a `target`")
+        # A run's name may be a session's with a number after it.
+        if len(self.target or "") > (most := NAME_CHARS_MAX + (24 if self.scope == "run" else 0)):
+            raise ValueError(f"A kill's `target` may have {most} characters")
+        if self.scope == "host" and "/" in (url := self.target or ""):
+            self.target = urlsplit(url if "//" in url else f"//{url}").hostname
+            if not self.target:
+                raise ValueError("The `target` of this kill names no host")
         self.tenant = self.target if self.scope == "tenant" else self.tenant or DEFAULT_TENANT
         if self.scope == "all":
             self.tenant = EVERY_TENANT

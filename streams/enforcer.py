@@ -20,6 +20,8 @@ STALE = Reason(
     "kill.unknown", "critical", "Whether a kill switch is set cannot be told now, so no write is allowed."
 )
 
+Streams = set[tuple[str, str]]
+
 
 @dataclass
 class Enforcer:
@@ -41,21 +43,24 @@ class Enforcer:
             f"local-{secrets.token_hex(8)}", event.id or "", *where, decision, (reason,), self.policy
         )
 
-    def pass_on(self, out: Verdict | Chunk, cut: set[str]) -> Verdict | Chunk | None:
+    def pass_on(
+        self, out: Verdict | Chunk, cut: Streams, cause: Event | None = None
+    ) -> Verdict | Chunk | None:
         """Ends a stream that a switch has reached here, ahead of the engine. `cut` names those so ended."""
         if not isinstance(out, Chunk):
             return out
-        if out.stream in cut:
+        if (stream := (out.session, out.stream)) in cut:
             if out.final:
-                cut.remove(out.stream)
+                cut.remove(stream)
             return None
-        kill = self.switches.match(
-            now_ms(), out.tenant, out.session, (("run", out.run), ("agent", out.agent))
-        )
+        names = [("run", out.run), ("agent", out.agent)]
+        if cause is not None:
+            names += [("subject", cause.subject), ("credential", cause.credential)]
+        kill = self.switches.match(now_ms(), out.tenant, out.session, names)
         if kill is None or out.reason:
             return out
         if not out.final:
-            cut.add(out.stream)
+            cut.add(stream)
         return replace(out, text="", final=True, reason=f"kill.{kill.scope}")
 
     def overrule(self, records: Sequence[Event | Unreadable], answer: Answer) -> Answer:
@@ -70,6 +75,7 @@ class Enforcer:
                 blind = not self.is_current and type(event) is Action and verdict.effect != "read"
                 if blind or self.objection(event, verdict.run):
                     answer.verdicts[index] = self.refusal(event, verdict.run)
-        cut: set[str] = set()
-        answer.chunks = [out for chunk in answer.chunks if isinstance(out := self.pass_on(chunk, cut), Chunk)]
+        cut = Streams()
+        passed = (self.pass_on(one, cut, by_id.get((one.session, one.event))) for one in answer.chunks)
+        answer.chunks = [out for out in passed if isinstance(out, Chunk)]
         return answer

@@ -36,7 +36,7 @@ from guardstream.schemas.reading import BadEvent, read_event, unreadable
 from guardstream.schemas.reports import ClientView, KillReport, PolicyInForce, PolicyReport, ResumeReport
 from guardstream.schemas.tools import Tool
 from guardstream.schemas.verdicts import EVERY_TENANT, Chunk, Kill, Verdict
-from guardstream.streams.enforcer import Enforcer
+from guardstream.streams.enforcer import Enforcer, Streams
 from guardstream.streams.feed import Cursor, Feed, Stored, decode_out
 from guardstream.streams.logs import now_ms
 from guardstream.streams.toolkit import compile_policy
@@ -121,7 +121,7 @@ class Runner(ABC):
         """A session's chunks and verdicts after `cursor`, which moves along; or, with no session, new
         verdicts. Yields None when nothing that happens from then on can be missed, and during silence.
         """
-        cursor, cut = cursor or Cursor(), set[str]()
+        cursor, cut = cursor or Cursor(), Streams()
         key = session_key(tenant, session) if tenant and session else (tenant or "").encode()
         with self.feed.subscribe(key) as live:
             await self._follow_live()

@@ -1,5 +1,7 @@
 """Decides on an action before its tool runs, and takes the result when it has."""
 
+import re
+
 import msgspec
 
 from guardstream.agents import intake
@@ -16,6 +18,9 @@ from guardstream.schemas.verdicts import Reason
 
 OPEN_CALLS_MAX = 256
 TOOL_NAMES_KEPT = 32
+
+_ASKED_KEPT = 32
+_WORD = re.compile(r'[^\s"\\,<>{}\[\]]{5,256}')
 
 
 def check_action(case: Case, out: Outbox) -> None:
@@ -71,27 +76,40 @@ def _allow(case: Case, action: Action, tool: ToolRules, call: Call, polling: boo
         repeats.begin(case.session, action, call.key, tool)
     if action.tool not in run.tools and len(run.tools) < TOOL_NAMES_KEPT:
         run.tools += (action.tool,)
+    if tool.spec.trusted:
+        call.asked = tuple(dict.fromkeys(_WORD.findall(as_text(action.args).lower())))[:_ASKED_KEPT]
     calls[action.id or ""] = call
     if len(calls) > OPEN_CALLS_MAX:
         del calls[next(iter(calls))]
 
 
-def check_result(case: Case, out: Outbox) -> None:
+def take_result(case: Case) -> tuple[Call, ToolRules, str] | None:
+    """Record what the call did and what it brought in, which holds even if its run has been stopped."""
     result: Result = case.event
     session, verdict = case.session, case.verdict
-    case.run.after_result = True
     call = session.actions.calls.pop(result.action, None)
     tool = (case.rules.tools.find(call.tool) or case.rules.tools.unlisted) if call else None
     text = as_text(result.output, result.error)
     source = f"the result of `{call.tool}`" if call else "a tool's result"
-    intake.read_data(case, text, "tool", source, trusted=tool is not None and tool.spec.trusted)
+    trusted = tool is not None and tool.spec.trusted and result.error is None
+    intake.read_result(case, text, source, trusted, call.asked if call and trusted else ())
     if verdict.passes:
         case.rules.content.remember(session.memory, result, call.tool if call else None)
     if call is None or tool is None:
-        return
+        return None
     trail = case.run.agents.get(call.agent or "", case.agent).trail
     shown = "" if not verdict.passes else text if verdict.text is None else verdict.text
     repeats.finish(case, tool, call, loops.history_of(trail), text, shown)
+    return call, tool, text
+
+
+def check_result(case: Case, out: Outbox) -> None:
+    session, verdict = case.session, case.verdict
+    case.run.after_result = True
+    if (taken := take_result(case)) is None:
+        return
+    call, tool, text = taken
+    trail = case.run.agents.get(call.agent or "", case.agent).trail
     if call.allowed_at and (seconds := (session.now - call.allowed_at) / 1000) > tool.timeout_seconds:
         message = f"`{call.tool}` took {seconds:.0f} s, and may take {tool.timeout_seconds:g} s."
         case.object("warn", Reason("budget.tool_time", "warning", message))

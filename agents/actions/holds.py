@@ -93,6 +93,9 @@ def spend(case: Case, event: Action | Input) -> Reason | None:
         return _flaw("is for another version of the resource, which has changed since")
     if getattr(event, "idempotency_key", None) != getattr(held_event(hold.event), "idempotency_key", None):
         return _flaw("is for another idempotency key")
+    tool = case.rules.tools.find(event.tool) if isinstance(event, Action) else None
+    if tool is not None and len(claims.approvers) < tool.terms.approvers:
+        return _flaw("has fewer approvers than the policy now asks for")
     case.verdict.hold = claims.hold
     return None
 

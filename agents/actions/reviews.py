@@ -121,9 +121,9 @@ def _judge_anew(
     if rules.tools.find(action.tool) is None:
         denials.append(Reason("tool.unlisted", "error", f"The policy does not list `{action.tool}`."))
     if plan != hold.plan:
-        denials += [
-            one for one in rules.custom.run(session, action, out.faults) if one.severity == "critical"
-        ]
+        board, found = session.board, rules.custom.run(session, action, out.faults)
+        session.board = board  # the guards see the plan again when its token is presented
+        denials += [one for one in found if one.severity == "critical"]
         if (cleaned := rules.content.clean(session.memory, action)) and (cleaned.refused or cleaned.args):
             raise _Refusal(
                 "The edited arguments hold a value that would be masked or replaced for this tool."

@@ -55,6 +55,7 @@ async def verify(
     if report.faults:
         raise Exit(1)
     if save_head is not None:
+        save_head.parent.mkdir(parents=True, exist_ok=True)
         save_head.write_bytes(msgspec.json.encode(report.head) + b"\n")
 
 

@@ -110,7 +110,8 @@ async def check_file(call: Call) -> Response:
 async def make_browser_token(call: Call) -> Response:
     """Make a short-lived token with which a browser can read this one session."""
     expires = int(time.time()) + (await call.parsed(TokenRequest)).seconds
-    credential = Credential(call.credential.tenant, "browser", "browser", expires, call.named("session"))
+    maker = call.credential  # under its name, so that a switch on the maker ends this token too
+    credential = Credential(maker.tenant, "browser", maker.name, expires, call.named("session"))
     return json_response(Token(call.access.sign(credential), expires))
 
 

@@ -41,12 +41,7 @@ class Call:
 
     def is_revoked(self) -> bool:
         """Whether a switch is set on the caller's own credential."""
-        switches, credential = self.runner.switches.in_force(now_ms()), self.credential
-        return any(
-            (kill.scope, kill.mode, kill.target) == ("credential", "stop", credential.name)
-            and kill.tenant in (credential.tenant, EVERY_TENANT)
-            for _, kill in switches
-        )
+        return bool(self.runner.switches.revocation(now_ms(), self.credential.tenant, self.credential.name))
 
     @property
     def tenant(self) -> str:

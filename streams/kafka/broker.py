@@ -65,6 +65,9 @@ class Broker:
             "bootstrap_servers": self.servers.split(","),
             "client_id": "guardstream",
             "request_timeout_ms": REQUEST_TIMEOUT_MS,
+            # Told "not the leader" while it looks up an offset, aiokafka asks the same broker again and
+            # again until its metadata is this old.
+            "metadata_max_age_ms": 5000,
             "security_protocol": protocol,
             "ssl_context": self.tls,
             "sasl_mechanism": self.mechanism or "PLAIN",

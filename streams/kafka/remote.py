@@ -264,15 +264,14 @@ class Remote(Runner):
         partition = self.partition_of(key)
         places = {kind: mark.place for kind, mark in cursor.marks.items()}
         starts = {TopicPartition(topic, partition): places.get(kind) for topic, kind in self._kinds().items()}
-        since: int | None = None
-        if None in starts.values():
-            since = await self.ask(SessionQuery(tenant, session), int, partition) or None
-            starts = {tp: start for tp, start in starts.items() if start is not None or since is not None}
-        if starts:
-            async for records in self._read_from(starts, since or 0):
+        # Kafka still has the records of a session that was erased, and they are not to be served.
+        since, first = await self.ask(SessionQuery(tenant, session), tuple[int, int], partition)
+        if since:
+            async for records in self._read_from(starts, since):
                 ours = [Stored(record.offset, record.value) for record in records if record.key == key]
-                for stored in sorted(ours, key=lambda stored: out_order(decode_out(stored.value).id)):
-                    yield stored
+                for order, stored in sorted((out_order(decode_out(one.value).id), one) for one in ours):
+                    if order[-2] >= first:
+                        yield stored
 
     def _kinds(self) -> dict[str, Kind]:
         return {self._broker.topics[f"{kind}s"]: kind for kind in KINDS}
