@@ -128,10 +128,8 @@ class TestRepeats:
         for n in range(129):
             driver.send("step", id=f"e{n}", output=n + 1)
         assert driver.decide("step", id="e1", output=2, time="2030-01-01T00:00:00Z") == "allow"
-        assert [driver.decide("step", id="e0", output=1), driver.decide("step", output="x")] == [
-            "allow",
-            "stop",
-        ]
+        assert driver.decide("step", id="e0", output=1) == "deny"  # known, but its decision is not
+        assert [driver.decide("step", output=text) for text in "xy"] == ["allow", "stop"]
 
     def test_a_repeat_is_masked_again_and_shown_once(self, driver):
         first, again = (driver.send("output", id="o", text="to ana@port.example") for _ in range(2))

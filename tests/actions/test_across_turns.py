@@ -109,7 +109,7 @@ def test_erasure_refuses_a_request_that_waits_out_its_delay():
     driver = Driver({"tools": {"pay": {"approval": {"delay_seconds": 60}}}})
     held = driver.verdict("action", **PAY)
     driver.review(held)
-    driver.append(Erase(held.tenant, held.session))
+    driver.append(Erase(held.tenant, held.session, by="dana"))
     assert driver.latest(held).decision == "deny"
 
 

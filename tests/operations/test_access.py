@@ -16,6 +16,7 @@ PEOPLE = "admin responder approver viewer"
 # Written out, and not read from the code. Roles with `!` are allowed only in the tenant `default`.
 ALLOWED = {
     "POST /v1/events": "admin publisher",
+    "POST /beta/litellm_basic_guardrail_api": "admin publisher",
     "POST /v1/tools": "admin publisher",
     "POST /v1/attachments": "admin publisher",
     "POST /v1/sessions/{session}/token": "admin publisher",

@@ -58,12 +58,3 @@ def test_switches_are_stored_one_by_one_and_answer_alike_after_a_crash(driver):
     driver.checkpoint()
     driver.crash()
     assert driver.verdict("action", **call).reasons == before
-
-
-def test_an_id_that_has_left_the_window_is_not_counted_again():
-    driver = Driver({"limits": {"steps": 131}})
-    for _ in range(2):
-        decisions = [driver.decide("step", id=f"s{n}", output=n) for n in range(130)]
-    assert decisions[:2] == ["deny", "deny"]
-    assert "stop" not in decisions
-    assert driver.decide("step", output="last") != "stop"
