@@ -28,7 +28,17 @@ class Condition:
 
     def value(self, facts: Mapping[str, Any]) -> Any:
         """A failure comes out as its message, which is neither True nor a number."""
+        if _has_nul(list(facts.values())):
+            return "A string has a NUL, where the evaluator would cut it short."
         return self._program.eval(data=facts).value()
+
+
+def _has_nul(value: Any) -> bool:
+    if type(value) is str:
+        return "\0" in value
+    if type(value) is dict:
+        return "\0" in "".join(value) or any(map(_has_nul, value.values()))
+    return type(value) in (list, tuple) and any(map(_has_nul, value))
 
 
 def facts_of(action: Action) -> dict[str, Any]:
