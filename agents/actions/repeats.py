@@ -15,14 +15,21 @@ OUTPUTS_KEPT = 8
 OUTPUT_CHARS_MAX = 2000
 _RETRIES_TRACKED = 64
 
-_TIMED_OUT = re.compile(
-    r"time[d ]*-?out|deadline|connection (?:reset|lost|closed|aborted)|\b504\b|超时", re.IGNORECASE
+# The request may have arrived, and only the answer been lost. A refused connection is not among these.
+_ANSWER_LOST = re.compile(
+    r"time[d _-]*out|deadline|disconnect|hang ?up|hung up|broken ?pipe|reset by peer|cancell?ed"
+    r"|(?:conn(?:ection)?|socket|stream|channel|transport)[\w ]{0,24}?"
+    r"(?:reset|lost|closed|abort|broken|dropped|terminated|interrupted)|(?:lost|closed)[\w ]{0,12} connection"
+    r"|\bEPIPE\b|\bEOF|(?:empty|no|without(?: \w+){0,2}) (?:reply|response)|incomplete ?read|premature"
+    r"|(?:read|protocol|network) ?error|fetch failed|other side closed|bad[ _]?gateway|\b5(?:02|04|20|24)\b"
+    r"|超时|断开|中断|重置|网关错误|无响应",
+    re.IGNORECASE,
 )
 _SAID = {
     "running": "it has not finished",
     "succeeded": "it succeeded",
     "failed": "it failed",
-    "unknown": "it timed out: outcome unknown. Look at the backend before you do anything else",
+    "unknown": "no answer came: outcome unknown. Look at the backend before you do anything else",
 }
 UNSAFE = Retry(False)
 
@@ -74,7 +81,7 @@ def finish(case: Case, tool: ToolRules, call: Call, history: History, text: str,
     failed = result.error is not None or result.timed_out
     attempts = history.retries.pop(call.exact, 0) + 1
     write = case.session.actions.writes.get(call.key) if call.key else None
-    unknown = failed and (result.timed_out or _TIMED_OUT.search(text[:OUTPUT_CHARS_MAX]) is not None)
+    unknown = failed and (result.timed_out or _ANSWER_LOST.search(text[:OUTPUT_CHARS_MAX]) is not None)
     if write is not None:
         write.status = "unknown" if unknown else "failed" if failed else "succeeded"
         write.output, attempts = shown[:OUTPUT_CHARS_MAX], write.attempts

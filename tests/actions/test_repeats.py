@@ -47,6 +47,29 @@ def test_after_a_timeout_the_outcome_is_unknown(driver, how):
 
 
 @pytest.mark.parametrize(
+    "error",
+    [
+        "ECONNRESET",
+        "socket hang up",
+        "Server disconnected without sending a response.",
+        "502 Bad Gateway",
+        {"code": "timed_out"},
+        "BrokenPipeError",
+        "连接已断开",
+    ],
+)
+def test_a_write_whose_answer_was_lost_does_not_run_again(driver, error):
+    assert fail(driver, pay(driver), error).retry == Retry(False)
+    second = pay(driver)
+    assert (second.decision, second.outcome.status) == ("deny", "unknown")
+
+
+def test_a_write_that_never_arrived_may_run_again(driver):
+    assert fail(driver, pay(driver), "ECONNREFUSED: connection refused").retry.safe
+    assert pay(driver).decision == "allow"
+
+
+@pytest.mark.parametrize(
     ("tool", "key", "error"), [("look", None, "timeout"), ("pay", "k", "busy"), ("put", "k", "timeout")]
 )
 def test_two_retries_are_safe_and_no_loop(driver, tool, key, error):
