@@ -89,6 +89,8 @@ class Run(Row):
     stop: Reason | None = None
     may_answer: bool = False
     """Whether this stopped run still has its one closing answer."""
+    waited: int = 0
+    """Time since the last poll, which is charged unless another poll follows."""
 
 
 class Call(Row):
@@ -144,6 +146,10 @@ class Provenance(Row):
     """The latest trusted text, for destinations that are names."""
     overflowed: bool = False
     alarm: str | None = None
+    trusted_bulk: bytearray = bytearray()
+    """What long trusted texts hold beyond their share of `trusted`."""
+    entries: bytearray = bytearray()
+    """Names that stood by themselves in an untrusted listing, as a service's channels and users do."""
 
 
 class Actions(Row):

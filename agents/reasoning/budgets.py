@@ -23,13 +23,18 @@ def pass_time(case: Case, counts: bool) -> None:
     run, now = case.run, _working_clock(case.session)
     elapsed = now - run.active_at
     if elapsed > 0:
-        if (
-            counts
-            and run.active_at
-            and not (run.polling or (case.session.holds and _is_held(case.session, run)))
-        ):
-            _charge(case, TIME, elapsed)
+        if counts and run.active_at and not (case.session.holds and _is_held(case.session, run)):
+            if run.polling:
+                run.waited += elapsed
+            else:
+                _charge(case, TIME, elapsed)
         run.active_at = now
+
+
+def end_polling(case: Case) -> None:
+    """The run has gone on to something else, so the time since its last poll was no wait for the next."""
+    _charge(case, TIME, case.run.waited)
+    case.run.polling, case.run.waited = False, 0
 
 
 def forgive_wait(session: Session, run_name: str) -> None:
@@ -40,6 +45,8 @@ def forgive_wait(session: Session, run_name: str) -> None:
 
 def charge_step(case: Case) -> None:
     step: Step = case.event
+    if case.run.polling and not case.agent.trail.calls_since_step:  # the step before this one made no call
+        end_polling(case)
     _charge(case, STEPS, 1)
     if (usage := step.usage) is not None:
         _charge(case, TOKENS, (usage.input_tokens or 0) + (usage.output_tokens or 0))

@@ -6,6 +6,7 @@ that failed, or one that is made again when the last time brought nothing new.
 
 from guardstream.agents.actions.registry import ToolRules
 from guardstream.agents.case import Case
+from guardstream.agents.reasoning.budgets import end_polling
 from guardstream.agents.reasoning.loops import REMEMBERED, history_of
 from guardstream.agents.state import Call, Trail
 from guardstream.schemas.tools import Rate
@@ -16,11 +17,15 @@ _POLLS_KEPT = 16
 
 
 def is_allowed_poll(case: Case, tool: ToolRules, loose: int) -> bool:
+    """Any other call ends the run's polling, before the budget is looked at."""
     gap, now = tool.spec.poll_seconds, case.session.now
-    if gap is None:
-        return False
-    last = case.session.actions.polled.get(loose)
-    return not now or last is None or now - last >= gap * 1000
+    if gap is not None:
+        last = case.session.actions.polled.get(loose)
+        if not now or last is None or now - last >= gap * 1000:
+            return True
+    if case.run.polling:
+        end_polling(case)
+    return False
 
 
 def check(case: Case, tool: ToolRules) -> None:
@@ -38,8 +43,8 @@ def check(case: Case, tool: ToolRules) -> None:
 
 def note_call(case: Case, tool: ToolRules, call: Call, polling: bool) -> None:
     fruitless = (case.agent.trail.history or history_of(case.agent.trail)).fruitless
-    case.run.polling = polling
     if polling:
+        case.run.polling, case.run.waited = True, 0
         polled = case.session.actions.polled
         polled.pop(call.loose, None)
         polled[call.loose] = case.session.now
