@@ -268,3 +268,32 @@ class TestLoops:
     def test_a_table_or_a_rule_is_no_loop(self, text):
         seen, verdict = Driver({}).stream([text[at : at + 50] for at in range(0, len(text), 50)])
         assert (seen, verdict.decision) == (text, "allow")
+
+
+@pytest.mark.parametrize(
+    "nth",
+    [
+        lambda n: ("stock", {"sku": n}, {"output": {"in_stock": True}}),
+        lambda n: ("write", {"ts": f"170000000{n}.000100", "emoji": "eyes"}, {"output": "ok"}),
+    ],
+)
+def test_the_same_brief_answer_about_different_things_is_progress(nth):
+    assert course(rounds(roomy(), map(nth, range(20)))) == (None, None)
+
+
+@pytest.mark.parametrize("output", ["No results found.", {"hits": []}, "The same long page. " * 20])
+def test_new_calls_that_find_nothing_or_the_same_page_are_stale(output):
+    _, stop = course(rounds(roomy(), (("search", {"q": n}, {"output": output}) for n in range(20))))
+    assert rules(stop) == ["loop.stale"]
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [({"tool": "status"}, []), ({"tool": "look"}, ["budget.run_time"]), ({}, ["budget.run_time"])],
+)
+def test_only_a_wait_that_ends_in_another_poll_is_forgiven(then, expected):
+    driver = Driver({"tools": TOOLS})
+    call(driver, "status", {}, output="queued")
+    driver.advance(400)
+    assert driver.decide("step", output="Let me see") == "allow"
+    assert rules(driver.verdict("action" if then else "step", **then)) == expected

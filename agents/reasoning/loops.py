@@ -116,7 +116,7 @@ def note_result(case: Case, trail: Trail, call: Call, text: str, reads: bool) ->
         _remember(history.outputs, output)
     if not seen and not failed:
         case.run.handoffs = ()
-    if not failed and (is_new_output or (not reads and not seen)):
+    if not failed and (is_new_output or (not seen and (not reads or likeness.is_brief_answer(text)))):
         history.stale_rounds = 0
         history.errors.clear()
     elif first_of_round:
