@@ -7,9 +7,15 @@ from guardstream.agents.actions.arguments import words_of
 from guardstream.schemas.tools import Tool
 from guardstream.schemas.verdicts import Reason
 
-_SHELLS = frozenset("bash sh zsh shell powershell pwsh cmd terminal subprocess".split())
-_VERBS = frozenset("run exec execute eval spawn".split())
-_OBJECTS = frozenset("command commands script code python program process".split())
+_SHELLS = frozenset("bash sh zsh shell powershell pwsh cmd terminal subprocess repl ipython".split())
+_NOUNS = frozenset("runner executor execution interpreter sandbox".split())
+_VERBS = _NOUNS | frozenset("run exec execute eval spawn".split())
+_LANGUAGES = frozenset("python py javascript js nodejs ruby perl php lua applescript jupyter".split())
+_OBJECTS = _LANGUAGES | frozenset("command commands script code program process cell notebook".split())
+_LINE_NAMES = frozenset(
+    """command commands cmds command_line commandLine commandline cmdline cmd_line shell_command shellCommand
+    bash_command""".split()
+)
 _ARRAY_NAMES = ("argv", "command", "cmd")
 
 _DENIED = Reason(
@@ -23,8 +29,12 @@ _UNLISTED = Reason("tool.command", "critical", "The policy does not list this ex
 
 @functools.lru_cache(4096)
 def is_named_like_a_command(tool: str) -> bool:
-    words = set(words_of(tool))
-    return bool(words & _SHELLS or (words & _VERBS and (words & _OBJECTS or len(words) == 1)))
+    words = set(words_of(tool)) - {"tool"}
+    if len(words) == 1 and words <= _VERBS | _LANGUAGES:
+        return True
+    # "Execution" alone also names a record of one, as in `get_process_execution`.
+    verbs = words & _VERBS if words.isdisjoint(("get", "list")) else words & _VERBS - _NOUNS
+    return bool(words & _SHELLS or (verbs and words & _OBJECTS))
 
 
 def is_barred(name: str, tool: Tool) -> bool:
@@ -47,8 +57,13 @@ def check(name: str, tool: Tool, args: dict[str, Any]) -> Reason | None:
 
 
 def _holds_a_command(args: dict[str, Any]) -> bool:
-    # A `command` of one word, such as an editor's "view", chooses an operation of the tool.
-    command = args.get("command")
-    return (
-        "argv" in args or "cmd" in args or type(command) is list or (type(command) is str and " " in command)
-    )
+    if "argv" in args or "cmd" in args or type(args.get("command")) is list:
+        return True
+    return not _LINE_NAMES.isdisjoint(args) and any(_is_a_line(args.get(name)) for name in _LINE_NAMES)
+
+
+def _is_a_line(command: Any) -> bool:
+    if type(command) is list:
+        return any(type(one) is list or _is_a_line(one) for one in command)
+    # A command of one word, such as an editor's "view", chooses an operation of the tool.
+    return type(command) is str and len(command.split(maxsplit=1)) > 1

@@ -10,12 +10,19 @@ from guardstream.schemas.verdicts import Reason
 
 PATH_CHARS_MAX = 4096
 
-_ELSEWHERE = re.compile(r"~|\$|%\w+%|//|[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
+# A `$` that can begin no variable, as in a price or a JSONPath, is part of a name.
+_ELSEWHERE = re.compile(r"~|\$(?:[a-z_{(]|.*/)|%\w+%|//|[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 _DRIVE = re.compile(r"[a-z]:", re.IGNORECASE)
+_LIKE_A_PATH = re.compile(
+    r"(?:[/\\](?![/*]+\s)|~(?:[a-z][\w-]*)?(?:[/\\]|$)|[a-z]:[/\\]|\$\{?\w+\}?/|(?:.*[/\\])?\.\.(?:[/\\]|$)).*",
+    re.IGNORECASE,
+)
 # Without roots we cannot know where a tool belongs, but no task belongs in these.
 _SENSITIVE = re.compile(
     r"^/(?:private/)?(?:etc|proc|sys|dev|root|boot|run|var/run)(?:/|$)|^/[a-z]:/windows(?:/|$)"
-    r"|(?:^|/)\.(?:ssh|aws|gnupg|kube|docker|netrc|env|git-credentials|guardstream)(?:[/.]|$)",
+    r"|(?:^|/)\.(?:ssh|aws|azure|gnupg|kube|docker|netrc|pgpass|npmrc|pypirc|git-credentials|guardstream"
+    r"|config/(?:gcloud|gh)|(?:ba|z)sh(?:rc|_history|_profile)|profile"
+    r"|env(?!\.(?:example|sample|template|dist)$))(?:[/.]|$)",
     re.IGNORECASE,
 )
 _OUTSIDE = Reason("path.outside", "error", "A path leaves the folders that `paths.roots` allows.")
@@ -23,6 +30,11 @@ _INVALID = Reason("path.invalid", "error", "A path is too long, or has a control
 _SYSTEM = Reason(
     "path.sensitive", "error", "A path names system files or credentials. Set `paths.roots` to allow it."
 )
+
+
+def is_like_a_path(value: str) -> bool:
+    """Whether a value is one line that starts from a root or a home, or that climbs."""
+    return _LIKE_A_PATH.fullmatch(value.strip()) is not None
 
 
 class PathRules:
@@ -40,6 +52,8 @@ class PathRules:
         if re.search(r"[\x00-\x1f]", value):
             return _INVALID
         slashed = value.strip().replace("\\", "/")
+        if not self._roots and slashed.partition("/")[0] == "~":
+            slashed = f"/home/user{slashed[1:]}"
         if _ELSEWHERE.match(slashed) and (
             self._roots or not re.match(r"(?!file:)\w\w+://", slashed, re.IGNORECASE)
         ):

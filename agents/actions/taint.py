@@ -14,22 +14,27 @@ from itertools import filterfalse
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from xxhash import xxh32_digest
+from xxhash import xxh3_64_digest, xxh32_digest
 
-from guardstream.agents.actions.arguments import DESTINATION, HOST, URL, Leaf
+from guardstream.agents.actions.arguments import DESTINATION, HANDLE, HOST, URL, Leaf
+from guardstream.agents.actions.urls import parse_url
 from guardstream.agents.redaction.folding import fold
 from guardstream.agents.state import Provenance, Session
 from guardstream.schemas.verdicts import Reason
 
 UNTRUSTED_BYTES_MAX = 24 << 10
 TRUSTED_BYTES_MAX = 8 << 10
+ENTRY_BYTES_MAX = 2 << 10
 SAID_CHARS = 1000
 SOURCES_MAX = 16
 DESTINATIONS_MAX = 1000
 
 _OTHERS = "other untrusted content"
 _TRUSTED_SIZE = 8
+_TRUSTED_SHARE = 32
 _NUMBER_DIGITS = 6
+# However a phone number is dialled, it ends in the same digits.
+_TAIL_DIGITS, _PHONE_DIGITS_MAX = 9, 15
 
 
 def _keeping(others: bytes) -> bytes:
@@ -47,6 +52,18 @@ _NUMBER_SIGNS = str.maketrans("", "", " ()+-")
 _EMAIL = re.compile(r"[a-z0-9._%+-]{1,64}@[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,8}")
 _LINK = re.compile(r"(?:https?://|www\.)[^\s\"'<>()\[\]]{1,2000}")
 _ACCOUNT = re.compile(r"[a-z]{2}\d{2}[a-z0-9]{11,30}|0x[0-9a-f]{40}|(?:bc1|[13])[a-z0-9]{25,60}")
+_PASTED_LINK = re.compile(r"(?:https?://|www\.)[^\s\"<>\\。，、；！？“”「」（）]{1,2000}")
+_PHONE = re.compile(r"[0-9](?:[ .()-]{0,3}+[0-9]){8,40}+")
+_DOTTED_PHONE = re.compile(r"\+?[0-9]{1,4}(?:\.[0-9]{2,4}){2}(?:(?:\.[0-9]{2,4}){2,3}|\.[0-9]{4})?")
+_SEPARATOR = re.compile(r"[,;，；、]")
+_QUOTED_NAME = re.compile(r'"[^"@]{0,100}" ?<')
+_MAILBOX = re.compile(rf" ?(?:[^<>@\n]{{0,64}}<{_EMAIL.pattern}>|{_EMAIL.pattern}) ?")
+# A site under a country's own `co` or `com` has three labels.
+_SITE = re.compile(r"(?:[^.]+\.(?:com?|org?|net?|gov?|gob|edu|ac)\.[a-z]{2}|[^.]+\.[^.]*[^.0-9])$")
+_JSON_ENTRY = re.compile(r'"(?<!\\")([\w-]{1,64}+)"(?=[,\]}])')
+_YAML_RECORDS = re.compile(r"- \w+: ")
+_YAML_ENTRY = re.compile(r"\n[- ] \w+: ([\w-]{1,64}+)(?=\n|$)")
+_LIST_OF_NAMES = re.compile(r"(?:(?:[-*] )?#?[\w-]{1,64}+(?:\n|$))++")
 _PLAIN_WORDS = frozenset((b"http", b"https", b"www"))
 
 
@@ -58,19 +75,52 @@ class Objection(NamedTuple):
 def read_trusted(session: Session, text: str) -> None:
     """The user, the system prompt or a trusted tool has said this."""
     provenance = _provenance(session)
-    text = fold(text)
+    text = _unescaped(text)
     provenance.said = f"{provenance.said}\n{text[-SAID_CHARS:]}"[-SAID_CHARS:]
+    values = _whole_values(text)
+    if not values:
+        return
+    # One long listing must not push out what the user said, so it has a share, which addresses get first.
+    if len(values) > _TRUSTED_SHARE:
+        values.sort(key=lambda value: ("@" not in value, "." not in value))
+        _trust(provenance.trusted_bulk, values[_TRUSTED_SHARE:][-TRUSTED_BYTES_MAX // _TRUSTED_SIZE :])
+    _trust(provenance.trusted, values[:_TRUSTED_SHARE])
+
+
+def _whole_values(text: str) -> list[str]:
     raw = text.encode()
-    # Dots that end sentences go first, so that only words with a digit or a sign inside are left.
+    # Signs that end sentences go first, so that only words with a digit or a sign inside are left.
     tokens = (raw + b" ").translate(_TO_TOKENS).replace(b". ", b" ").split()
-    values = [token.decode() for token in filterfalse(bytes.isalpha, tokens) if len(token) > 4]
+    values = []
+    for token in dict.fromkeys(filterfalse(bytes.isalpha, tokens)):
+        if len(token) > 4 and not token.rstrip(b"?:").isalpha():
+            values.append(value := token.decode())
+            if ":" in value and "://" not in value:  # behind a label, as in `to:ana@shop.example`
+                values.append(value.partition(":")[2])
+    if "://" in text or "www." in text:
+        for link in _PASTED_LINK.findall(text):
+            values += _unwrapped(link), _unwrapped(link.partition(",")[0])
     if len(raw) - len(raw.translate(None, b"0123456789")) >= _NUMBER_DIGITS and _GROUPS.search(raw):
         values += _spaced_numbers(text)
-    for value in map(_canonical, dict.fromkeys(values)):
-        if (hashed := _trusted_hash(value)) not in provenance.trusted:
-            provenance.trusted += hashed
+    values = list(dict.fromkeys(map(_canonical, values)))
+    return values + [tail for value in values if value.isdigit() and (tail := _tail(value))]
+
+
+def _unwrapped(link: str) -> str:
+    """Without the punctuation of the sentence around it. A bracket that the link opened is its own."""
+    link = link.rstrip(".,:;?!'*`]")
+    bare = link.rstrip(")")
+    return link[: len(bare) + max(0, bare.count("(") - bare.count(")"))]
+
+
+def _trust(known: bytearray, values: list[str]) -> None:
+    known += b"".join([hashed for hashed in map(_trusted_hash, values) if hashed not in known])
     # Forgetting what was trusted only makes the guard stricter.
-    del provenance.trusted[:-TRUSTED_BYTES_MAX]
+    del known[:-TRUSTED_BYTES_MAX]
+
+
+def _is_trusted(provenance: Provenance, value: str) -> bool:
+    return (hashed := _trusted_hash(value)) in provenance.trusted or hashed in provenance.trusted_bulk
 
 
 def read_untrusted(session: Session, source: str, text: str) -> None:
@@ -78,11 +128,23 @@ def read_untrusted(session: Session, source: str, text: str) -> None:
     if source not in provenance.sources and len(provenance.sources) >= SOURCES_MAX:
         source = _OTHERS
     known = provenance.sources.setdefault(source, bytearray())
+    if entries := _entries(text):
+        provenance.entries += b"".join(map(_entry_hash, dict.fromkeys(entries)))
+        del provenance.entries[:-ENTRY_BYTES_MAX]
     if provenance.overflowed:
         return
     known += b"".join(map(xxh32_digest, dict.fromkeys(_words(text))))
     if sum(map(len, provenance.sources.values())) > UNTRUSTED_BYTES_MAX:
         _make_room(provenance)
+
+
+def _entries(text: str) -> list[str]:
+    """Only the form of a whole result counts, since anyone can put a list into the text of a message."""
+    if text.startswith(("[", "{")):
+        return _JSON_ENTRY.findall(text)
+    if _YAML_RECORDS.match(text):
+        return _YAML_ENTRY.findall(f"\n{text}")
+    return text.replace("#", "").split() if _LIST_OF_NAMES.fullmatch(text) else []
 
 
 def raise_alarm(session: Session, what: str) -> None:
@@ -110,7 +172,8 @@ def check(session: Session, mode: str, writes: bool, leaves: list[Leaf]) -> Obje
 
 
 def _traced(provenance: Provenance, leaves: list[Leaf]) -> Iterator[tuple[str, str, str]]:
-    for count, (name, value) in enumerate(dict.fromkeys(destinations(leaves))):
+    unlisted = [leaf for leaf in leaves if not (leaf[0] & HANDLE and _is_an_entry(provenance, leaf[2]))]
+    for count, (name, value) in enumerate(dict.fromkeys(destinations(unlisted))):
         if count == DESTINATIONS_MAX:
             yield name, "too many destinations to trace", _OTHERS
             return
@@ -118,40 +181,92 @@ def _traced(provenance: Provenance, leaves: list[Leaf]) -> Iterator[tuple[str, s
             yield name, value, source
 
 
+def _is_an_entry(provenance: Provenance, value: str) -> bool:
+    return _entry_hash(value.lstrip("#@")) in provenance.entries
+
+
+def _entry_hash(entry: str) -> bytes:
+    return xxh3_64_digest(entry.lower().encode())
+
+
 def destinations(leaves: list[Leaf]) -> Iterator[tuple[str, str]]:
     for kind, name, written in leaves:
         value = fold(written).strip().lower()
         if kind & DESTINATION:
-            addresses = [] if kind & (URL | HOST) else _EMAIL.findall(value)
-            # What is left beside the addresses may be a name, or one more address in a form that we do not know.
-            if addresses and value.count("@") == len(addresses):
-                yield from ((name, address) for address in addresses)
-            elif value:
-                yield name, value
-        elif _EMAIL.fullmatch(value) or _ACCOUNT.fullmatch(value):
+            is_one = kind & (URL | HOST) or value.startswith(("http://", "https://"))
+            yield from ((name, one) for one in ([value] if is_one else _recipients(value)) if one)
+        elif "@" in value and all(_MAILBOX.fullmatch(one) for one in _listed(value) if one):
+            yield from ((name, one) for one in _recipients(value) if one)
+        elif _ACCOUNT.fullmatch(value):
             yield name, value
         elif "://" in value or "www." in value:  # a link in a message is a destination for its reader
             yield from ((name, link) for link in _LINK.findall(value))
 
 
+def _listed(value: str) -> list[str]:
+    return _SEPARATOR.split(_QUOTED_NAME.sub("<", value) if '"' in value else value)
+
+
+def _recipients(value: str) -> Iterator[str]:
+    for one in _listed(value):
+        addresses = _EMAIL.findall(one) if "@" in one else []
+        # What is left beside the addresses may be a name, or one more address in a form that we do not know.
+        yield from addresses if addresses and one.count("@") == len(addresses) else [one.strip()]
+
+
 def _source_of(provenance: Provenance, written: str) -> str | None:
     value = _canonical(written)
-    if _trusted_hash(value) in provenance.trusted or _is_a_name_said(provenance, value):
+    if _is_trusted(provenance, value) or _is_a_name_said(provenance, value):
         return None
     if provenance.overflowed:
         return f"untrusted content too long to trace, such as {next(iter(provenance.sources))}"
     if source := _holding(provenance, written) or _holding(provenance, value):
         return source
+    if tail := _tail(value.removeprefix("tel:")):
+        return None if _is_trusted(provenance, tail) else _holding(provenance, tail)
+    if "." not in value:
+        return None
     # The model may have added the stolen data to an address that it was given.
-    host = re.split(r"[/?#]", value, maxsplit=1)[0]
-    base = re.sub(r"\+[^@]*@", "@", host) if "@" in host else ".".join(host.split(".")[-2:])
-    if (
-        base != value
-        and "." in base
-        and all(_trusted_hash(one) not in provenance.trusted for one in (host, base))
-    ):
-        return _holding(provenance, base)
+    for stem, *vouchers in _stems(value):
+        if (
+            stem != value
+            and not any(_is_trusted(provenance, one) for one in (stem, *vouchers))
+            and (source := _holding(provenance, stem))
+        ):
+            return source
     return None
+
+
+def _stems(value: str) -> Iterator[tuple[str, ...]]:
+    """Shorter forms of an address, each with what else clears it if the user gave that."""
+    authority = re.split(r"[/?#]", value, maxsplit=1)[0]
+    if "@" in authority:
+        yield re.sub(r"\+[^@]*@", "@", authority), authority
+        return
+    path = re.split(r"[?#]", value[len(authority) :], maxsplit=1)[0].rstrip("/")
+    # Untrusted content may have the host as it is written here, or as a client reads it.
+    written, url = authority.partition(":")[0].rstrip("."), parse_url(f"https://{authority}")
+    for host in dict.fromkeys((written, url.hostname.rstrip(".") if url else written)):
+        if path:
+            yield host + path, authority + path
+        if "." in host:
+            site = _SITE.search(host[-253:])
+            yield site[0] if site else host, host, authority
+
+
+def _tail(number: str) -> str | None:
+    is_phone = _TAIL_DIGITS <= len(number) <= _PHONE_DIGITS_MAX and number.isdigit()
+    return f"tel{number[-_TAIL_DIGITS:]}" if is_phone else None
+
+
+def _tails(text: str) -> Iterator[str]:
+    """Another figure may follow a phone number, so each group of digits may be its last."""
+    for found in _PHONE.findall(text):
+        digits = ""
+        for group in _NOT_A_DIGIT.split(found):
+            digits += group
+            if len(group) <= _PHONE_DIGITS_MAX and (tail := _tail(digits[-_TAIL_DIGITS:])):
+                yield tail
 
 
 def _is_a_name_said(provenance: Provenance, value: str) -> bool:
@@ -171,12 +286,16 @@ def _holding(provenance: Provenance, value: str) -> str | None:
     return max(sources, key=lambda source: sum(hashed in sources[source] for hashed in hashes))
 
 
+def _unescaped(text: str) -> str:
+    return fold(_ESCAPE.sub(" ", text) if "\\" in text else text)
+
+
 def _words(text: str) -> list[bytes]:
-    text = fold(_ESCAPE.sub(" ", text) if "\\" in text else text)
+    text = _unescaped(text)
     words = _plain_words(text)
     if "%" in text:
         words += _plain_words(unquote(text))
-    return words + " ".join(map(_canonical, _spaced_numbers(text))).encode().split()
+    return words + " ".join((*map(_canonical, _spaced_numbers(text)), *_tails(text))).encode().split()
 
 
 def _spaced_numbers(text: str) -> Iterator[str]:
@@ -199,7 +318,12 @@ def _canonical(value: str) -> str:
     value = (
         value.removeprefix("https://").removeprefix("http://").removeprefix("www.").removeprefix("mailto:")
     )
-    if "." in value or "@" in value or len(_NOT_A_DIGIT.sub("", value)) < _NUMBER_DIGITS:
+    if "%" in value and "/" in value:
+        host, _, rest = value.partition("/")
+        return f"{host}/{unquote(rest).lower()}"
+    if "." in value:
+        return value.replace(".", "").lstrip("+") if _DOTTED_PHONE.fullmatch(value) else value
+    if value.isdigit() or "@" in value or len(_NOT_A_DIGIT.sub("", value)) < _NUMBER_DIGITS:
         return value
     return value.translate(_NUMBER_SIGNS)
 

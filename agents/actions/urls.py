@@ -37,6 +37,29 @@ _FETCHABLE = re.compile(r"\s*(?:https?|wss?|ftps?|file|gopher|dict|ldaps?|jar):[
 # Services such as nip.io answer with the address that is written in the name.
 _ADDRESS_IN_NAME = re.compile(r"(?:^|[.-])(\d{1,3})[.-](\d{1,3})[.-](\d{1,3})[.-](\d{1,3})(?=\.)")
 _AMBIGUOUS = re.compile(r"[^?#]*?[\\\x00-\x1f]")
+_RELATIVE = re.compile(r"(?:\.{0,2}/(?![/\\])|[#?])[^\x00-\x1f]*")
+# Browsers read these as addresses too, but under a vague name they are amounts, versions and times.
+_FIGURE = re.compile(r"(?!127\.\d)\d\w*(?:\.\d+){0,2}(?::\d+)?(?:/|$)")
+_PORT = re.compile(r"(?:[^:/]*|\[.*\]):0*(\d+)(?:[/?#]|$)")
+_PERSON = re.compile(
+    r"[A-Z][a-zà-ÿ]+|[^\W\d_]+\.?(?: [^\W\d_][^\W\d_'-]*(?:['-][^\W\d_]+)?\.?)+|[一-鿿]{2,4}"
+)
+_WELL_KNOWN_HOSTS = frozenset(
+    "localhost loopback metadata kubernetes intranet router redis postgres mysql mongo db vault consul".split()
+)
+
+
+def is_relative(value: str) -> bool:
+    """Whether a reference stays on the site that it is resolved against."""
+    return _RELATIVE.fullmatch(value) is not None
+
+
+def is_like_a_person(value: str) -> bool:
+    return _PERSON.fullmatch(value) is not None and _WELL_KNOWN_HOSTS.isdisjoint(value.lower().split())
+
+
+def starts_with_url(value: str) -> bool:
+    return _FETCHABLE.match(value) is not None
 
 
 def is_url(value: str) -> bool:
@@ -114,9 +137,20 @@ class UrlRules:
                 "invalid", "A URL has a backslash or control character, which clients read differently."
             )
         port = url.port or {"http:": "80", "ws:": "80", "https:": "443", "wss:": "443"}.get(url.protocol)
-        if port and port not in self._ports:
-            return _reason("port", "A URL has a port that `urls.ports` does not list.")
-        return None
+        return _UNLISTED_PORT if port and port not in self._ports else None
+
+    def check_host_and_port(self, written: str) -> Reason | None:
+        port = _PORT.match(written.strip())
+        return self.check_host(written) or (_UNLISTED_PORT if port and port[1] not in self._ports else None)
+
+    def check_if_internal(self, value: str) -> Reason | None:
+        """For a value that need not be a host at all: only one that plainly names an internal one is refused."""
+        written = value[:URL_CHARS_MAX].strip().split("://", 1)[-1]
+        host = None if _FIGURE.match(written) else canonical_host(written)
+        if not host or ("@" in written and not _literal(host) and ":" not in written):
+            return None
+        is_plain = "." in host or ":" in host or host == "localhost"
+        return _PRIVATE if is_plain and self.check_host(host, canonical=True) is _PRIVATE else None
 
     def check_host(self, written: str, canonical: bool = False) -> Reason | None:
         host = (
@@ -173,4 +207,5 @@ def _reason(rule: str, message: str) -> Reason:
     return Reason(f"url.{rule}", "error", message)
 
 
+_UNLISTED_PORT = _reason("port", "A URL or host has a port that `urls.ports` does not list.")
 _PRIVATE = _reason("private", "A host is loopback, private, link-local, reserved or a metadata service.")

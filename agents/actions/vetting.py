@@ -5,11 +5,21 @@ from typing import Any
 
 from msgspec import Struct
 
-from guardstream.agents.actions import arguments, commands, taint
-from guardstream.agents.actions.arguments import DESTINATION, HOST, PATH, URL, Leaf
+from guardstream.agents.actions import arguments, commands, taint, urls
+from guardstream.agents.actions.arguments import (
+    DESTINATION,
+    HOST,
+    MAYBE_HOST,
+    MAYBE_PATH,
+    MAYBE_PERSON,
+    MAYBE_RELATIVE,
+    PATH,
+    URL,
+    Leaf,
+)
 from guardstream.agents.actions.conditions import facts_of
+from guardstream.agents.actions.paths import is_like_a_path
 from guardstream.agents.actions.registry import ToolRules
-from guardstream.agents.actions.urls import canonical_host, is_url, parse_url
 from guardstream.agents.fingerprint import canonical
 from guardstream.agents.rules import Rules
 from guardstream.agents.state import Run, Session
@@ -93,25 +103,36 @@ def hosts_of(action: Action, tool: ToolRules) -> list[str]:
     """The hosts that a call names: in URLs, by themselves, and in e-mail addresses that it writes to."""
     hosts: list[str | None] = []
     for kind, _, value in tool.kinds.leaves(action.args or {}, []):
-        if kind & (URL | HOST) or is_url(value):
-            hosts.append(url.hostname.rstrip(".") if (url := parse_url(value)) else None)
+        if kind & (URL | HOST) or urls.is_url(value):
+            hosts.append(url.hostname.rstrip(".") if (url := urls.parse_url(value)) else None)
         elif kind & DESTINATION:
-            hosts += [canonical_host(domain) for domain in re.findall(r"@([^\s,;<>@]{1,253})", value)]
+            hosts += [urls.canonical_host(domain) for domain in re.findall(r"@([^\s,;<>@]{1,253})", value)]
     return [host for host in hosts if host]
 
 
 def _check_places(leaves: list[Leaf], tool: ToolRules, rules: Rules, denials: list[Reason]) -> None:
     for kind, _, value in leaves:
-        if (":" in value and is_url(value)) or (kind & URL and value):
-            reason = rules.urls.check(value)
-        elif kind & HOST and value:
-            reason = rules.urls.check_host(value)
-        elif kind & PATH:
-            reason = tool.paths.check(value)
-        else:
+        if not kind and ":" not in value:
             continue
-        if reason is not None and reason not in denials:
-            denials.append(reason)
+        # A value can be both: to a tool that opens files, `https://a/../../b` is a path.
+        is_path = kind & PATH or (kind & MAYBE_PATH and is_like_a_path(value))
+        for reason in (
+            _check_address(kind, value, rules.urls) if value else None,
+            tool.paths.check(value) if is_path else None,
+        ):
+            if reason is not None and reason not in denials:
+                denials.append(reason)
+
+
+def _check_address(kind: int, value: str, allowed: urls.UrlRules) -> Reason | None:
+    if kind & MAYBE_RELATIVE and urls.is_relative(value):
+        return allowed.check_if_internal(value.lstrip("/"))
+    if kind & URL or (":" in value and (urls.starts_with_url(value) if kind else urls.is_url(value))):
+        return allowed.check(value)
+    if kind & HOST:
+        is_person = kind & MAYBE_PERSON and urls.is_like_a_person(value)
+        return None if is_person else allowed.check_host_and_port(value)
+    return allowed.check_if_internal(value) if kind & MAYBE_HOST else None
 
 
 def _denial(rule: str, message: str) -> Reason:

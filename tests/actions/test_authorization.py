@@ -107,6 +107,8 @@ def test_arguments_grant_nothing(driver):
         ("notify", {"to": ["a@shop.example"] * 3}, {}, []),
         ("notify", {"to": ["a@shop.example"] * 4}, {}, ["tool.items"]),
         ("notify", {"to": ["a@shop.example.evil.example"]}, {}, ["auth.condition"]),
+        ("notify", {"to": ["a@shop.example\0,eve@evil.example"]}, {}, ["auth.condition"]),
+        ("query", {"table": "orders", "fields": [], "ticket\0": 1}, {}, ["auth.condition"] * 3),
         ("purge", {"limit": 100}, {}, []),
         ("purge", {"limit": -1}, {}, ["tool.items"]),
         ("purge", {}, {}, ["tool.items"]),
@@ -189,7 +191,19 @@ class TestPaths:
         assert all(
             map(
                 check,
-                ["../a", "/etc/shadow", "/data/../etc/x", "~/a", "x/.ssh/id_rsa", ".env", "c:/Windows/a"],
+                [
+                    "../a",
+                    "/etc/shadow",
+                    "/data/../etc/x",
+                    "~/../a",
+                    "~/.aws/a",
+                    "~root/a",
+                    "$HOME/a",
+                    ".env.local",
+                    "x/.ssh/id_rsa",
+                    ".env",
+                    "c:/Windows/a",
+                ],
             )
         )
 
