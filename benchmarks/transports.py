@@ -222,6 +222,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--samples", type=int, default=500, help="of each latency")
     options = parser.parse_args()
+    sys.path.append(sys.path.pop(0))  # or our folder `agents` would hide the OpenAI Agents SDK
     logging.disable(logging.CRITICAL)
     for name in options.parts:
         with tempfile.TemporaryDirectory() as folder:

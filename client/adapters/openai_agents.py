@@ -24,16 +24,18 @@ from guardstream.client.session import Session
 from guardstream.schemas.errors import GuardstreamError
 
 with extra("openai-agents"):
+    from agents.agent import Agent
     from agents.exceptions import ModelBehaviorError
+    from agents.guardrail import GuardrailFunctionOutput, OutputGuardrail
+    from agents.handoffs import Handoff
     from agents.items import ModelResponse
     from agents.models.interface import Model, ModelProvider
     from agents.models.multi_provider import MultiProvider
     from agents.tool import (
+        FunctionTool,
         resolve_function_tool_failure_error_function,
         set_function_tool_failure_error_function,
     )
-
-    from agents import Agent, FunctionTool, GuardrailFunctionOutput, Handoff, OutputGuardrail
 
 A = TypeVar("A", bound=Agent[Any])
 

@@ -54,7 +54,9 @@ class GuardCapability(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         for_this_run = copy.copy(self)
-        for_this_run._session = self._adapter.session(ctx.conversation_id, ctx.agent and ctx.agent.name)
+        for_this_run._session = self._adapter.session(
+            ctx.conversation_id, ctx.agent.name if ctx.agent else None
+        )
         return for_this_run
 
     _session: Session
