@@ -32,16 +32,16 @@ from tests.support.hosts import Call, Play, in_order
 from tests.support.processes import TOKEN, Process, environment, gateway
 
 POLICY = {"limits": {"steps": 10**6}, "tools": {"lookup": {"effect": "read"}}}
-CONNECTIONS, CALLERS = 64, 1000
+CONNECTIONS, CALLERS, EVENT_BYTES = 64, 1000, 300
 _ENVELOPE_BYTES = 85
 PEER = "FastAPI + Redis"
 
 _numbers = itertools.count()
 
 
-async def post_singly(port, path, size, seconds):
+async def post_singly(port, path, seconds):
     """Keep-alive connections with one request in flight on each. Raw sockets, to leave the server the CPU."""
-    steps, done, end = Steps(size, CALLERS), 0, time.monotonic() + seconds
+    steps, done, end = Steps(EVENT_BYTES, CALLERS), 0, time.monotonic() + seconds
     head = f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {TOKEN}\r\n".encode()
     head += b"content-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
@@ -63,9 +63,9 @@ async def post_singly(port, path, size, seconds):
     return done
 
 
-async def through_client(url, size, seconds):
+async def through_client(url, seconds):
     """Sessions that each wait for one verdict before the next event. The client batches by itself."""
-    texts, done, end = step_texts(size - _ENVELOPE_BYTES, 4999), 0, time.monotonic() + seconds
+    texts, done, end = step_texts(EVENT_BYTES - _ENVELOPE_BYTES, 4999), 0, time.monotonic() + seconds
 
     async def caller(session):
         nonlocal done
@@ -89,18 +89,18 @@ async def rates(folder, ours, options):
     ):
         redis.wait_for("Ready to accept")
         peer.wait_for("Uvicorn running")
-        our_port, size = int(ours.url.rpartition(":")[2]), options.size
+        our_port = int(ours.url.rpartition(":")[2])
         trials = {
-            PEER: ((peer, redis), lambda seconds: post_singly(port, "/check", size, seconds)),
+            PEER: ((peer, redis), lambda seconds: post_singly(port, "/check", seconds)),
             f"{PEER}, pipelined": (
                 (peer, redis),
-                lambda seconds: post_singly(port, "/pipelined", size, seconds),
+                lambda seconds: post_singly(port, "/pipelined", seconds),
             ),
             "gateway, single events": (
                 (ours,),
-                lambda seconds: post_singly(our_port, "/v1/events", size, seconds),
+                lambda seconds: post_singly(our_port, "/v1/events", seconds),
             ),
-            "gateway, through the client": ((ours,), lambda seconds: through_client(ours.url, size, seconds)),
+            "gateway, through the client": ((ours,), lambda seconds: through_client(ours.url, seconds)),
         }
         found = defaultdict(list)
         for seconds in [0.5] + [options.seconds] * options.rounds:
@@ -218,7 +218,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--seconds", type=float, default=3, help="of each trial of a rate")
-    parser.add_argument("--size", type=int, default=300, help="bytes in an event, for rates")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--samples", type=int, default=500, help="of each latency")
     options = parser.parse_args()

@@ -27,6 +27,8 @@ async def run(play, session, url):
         api_base=url, api_key=TOKEN, guardrail_name="guardstream", default_on=True, async_handler=handler,
         event_hook=["pre_call", "post_call"], streaming_transform_mode="incremental_diff", streaming_sampling_rate=1,
     )  # fmt: skip
+    # Its logging tries, at every check, to import parts of the proxy that are not installed.
+    guardrail.add_standard_logging_guardrail_information_to_request_data = lambda *_, **__: None
     try:
         await _converse(play, session.name, guardrail)
     finally:
@@ -52,7 +54,7 @@ async def _converse(play, session, guardrail):
             "tool_calls": [{"id": secrets.token_hex(4), "type": "function", "function": function}],
         }
         response = ModelResponse(choices=[{"message": message, "finish_reason": "tool_calls"}])
-        response = await hooks.async_post_call_success_hook(data, CALLER, response)
+        response = await hooks.async_post_call_success_hook(data, CALLER, response) or response
         (call,) = response.choices[0].message.tool_calls
         result = play.use(call.function.name, **json.loads(call.function.arguments))
         messages = [*messages, message, {"role": "tool", "tool_call_id": call.id, "content": result}]
