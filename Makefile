@@ -10,7 +10,7 @@ demo: $(UV)
 	$(UV) run --quiet --no-dev guardstream demo
 
 test: $(UV)
-	$(UV) run --all-extras pytest
+	$(UV) run --all-extras pytest --numprocesses 3 --dist worksteal
 
 lint: $(UV)
 	$(UV) run --all-extras ruff check .

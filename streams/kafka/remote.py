@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from guardstream.agents.engine import CONTROL_KEY
 from guardstream.agents.outbox import RECEIPT_KEY
@@ -90,6 +90,8 @@ class Remote(Runner):
             if key:
                 await self._control.join(key, self._sink)
             replies = await stack.enter_async_context(broker.reader(*self._all("replies")))
+            if (topic := broker.topics["replies"]) not in await replies.topics():
+                raise broker.unreachable(TopicAuthorizationFailedError(topic))  # or it would time out
             await seek_to_ends(replies, self._all("replies"))
             for job in (
                 self._sink.run(),

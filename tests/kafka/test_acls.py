@@ -72,7 +72,7 @@ async def test_each_user_can_do_its_job_and_write_nothing_else(tmp_path):
 
         async with Client(as_user("agent")) as agent, cluster.client() as watcher:
             with pytest.raises(Denied):
-                await agent.session("s").call("unlisted", {}, print)
+                await agent.session("s").call("unlisted", print, {})
             with gateway(tmp_path, *secure, **login("gateway")) as server:
                 event = {"type": "action", "session": "s", "tool": "pay"}
                 hold = (await call("POST", f"{server.url}/v1/events", event))[1]["verdicts"][0]["hold"]

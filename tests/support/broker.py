@@ -7,12 +7,14 @@ import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 import cjdk
 import jgo
 import trustme
+from filelock import FileLock
 
 KAFKA = "org.apache.kafka:kafka_2.13:4.3.2+org.slf4j:slf4j-simple:1.7.36"
 TOOLS = "org.apache.kafka:kafka-tools:4.3.2+org.slf4j:slf4j-simple:1.7.36"
@@ -35,9 +37,12 @@ def free_ports(count):
 def _java(artifacts=KAFKA):
     java = shutil.which("java")
     banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
-    if not (found := re.search(r'version "(\d+)', banner)) or int(found[1]) < 17:
-        java = cjdk.java_home(vendor="temurin-jre", version="21") / "bin" / "java"
-    jars = os.pathsep.join(map(str, jgo.build(artifacts).all_jars))
+    with FileLock(
+        Path(tempfile.gettempdir(), f"guardstream-fetch-{os.getuid()}.lock")
+    ):  # tests run in parallel
+        if not (found := re.search(r'version "(\d+)', banner)) or int(found[1]) < 17:
+            java = cjdk.java_home(vendor="temurin-jre", version="21") / "bin" / "java"
+        jars = os.pathsep.join(map(str, jgo.build(artifacts).all_jars))
     return [str(java), "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars]
 
 
