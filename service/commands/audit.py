@@ -135,7 +135,7 @@ async def status(api: "Responder", tenant: options.Tenant = None, json: options.
     for field in ("decisions", "rules", "appeals"):
         for name, count in sum(
             (Counter(getattr(b, field)) for b in stats.buckets), Counter[str]()
-        ).most_common(15):
+        ).most_common():
             say(f"{count:>9,}  {name}")
     for one in stats.recent[:10]:
         state = f"stopped by {one.stopped}" if one.stopped else "waits for approval" if one.holds else "live"

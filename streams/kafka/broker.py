@@ -15,6 +15,7 @@ from guardstream.schemas.errors import GuardstreamError, Unavailable
 from guardstream.schemas.topics import Topics
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_CLOSE_SECONDS = 0.5
 BATCH_BYTES = 1 << 20
 REQUEST_TIMEOUT_MS = 15_000
 
@@ -103,7 +104,9 @@ class Broker:
             yield consumer
         finally:
             # aiokafka lets a CancelledError of its own escape if a task of its has not begun yet.
-            await asyncio.gather(consumer.stop(), return_exceptions=True)
+            closing = asyncio.gather(consumer.stop(), return_exceptions=True)
+            # Over TLS, the goodbye to a broker that never returns it takes 30 s. That goes on without us.
+            await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
 
     def unreachable(self, error: Exception) -> Unavailable:
         if "Authorization" in type(error).__name__:
