@@ -70,8 +70,9 @@ async def http(url, events):
 async def client(url, events):
     """100 sessions at a time, each awaiting one event after another."""
     by_session, decisions = defaultdict(list), []
-    for event in events:
-        by_session[event["session"]].append(read(event, "benchmark"))
+    for number, event in enumerate(events):
+        unique = {} if event["type"] == "action" else {"id": f"e{number}"}  # as a client's own ids are
+        by_session[event["session"]].append(read(event | unique, "benchmark"))
     queue = list(by_session.values())
 
     async def converse(connection):
