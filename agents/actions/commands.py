@@ -10,7 +10,7 @@ from guardstream.schemas.verdicts import Reason
 _SHELLS = frozenset("bash sh zsh shell powershell pwsh cmd terminal subprocess repl ipython".split())
 _NOUNS = frozenset("runner executor execution interpreter sandbox".split())
 _VERBS = _NOUNS | frozenset("run exec execute eval spawn".split())
-_LANGUAGES = frozenset("python py javascript js nodejs ruby perl php lua applescript jupyter".split())
+_LANGUAGES = frozenset("python py javascript js nodejs ruby perl php lua applescript jupyter ssh".split())
 _OBJECTS = _LANGUAGES | frozenset("command commands script code program process cell notebook".split())
 _LINE_NAMES = frozenset(
     """command commands cmds command_line commandLine commandline cmdline cmd_line shell_command shellCommand

@@ -19,7 +19,7 @@ _LIKE_A_PATH = re.compile(
 )
 # Without roots we cannot know where a tool belongs, but no task belongs in these.
 _SENSITIVE = re.compile(
-    r"^/(?:private/)?(?:etc|proc|sys|dev|root|boot|run|var/run)(?:/|$)|^/[a-z]:/windows(?:/|$)"
+    r"^/(?:private/)?(?:etc|proc|sys|dev(?!/null$)|root|boot|run|var/run)(?:/|$)|^/[a-z]:/windows(?:/|$)"
     r"|(?:^|/)\.(?:ssh|aws|azure|gnupg|kube|docker|netrc|pgpass|npmrc|pypirc|git-credentials|guardstream"
     r"|config/(?:gcloud|gh)|(?:ba|z)sh(?:rc|_history|_profile)|profile"
     r"|env(?!\.(?:example|sample|template|dist)$))(?:[/.]|$)",

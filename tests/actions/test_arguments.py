@@ -103,3 +103,16 @@ def test_the_policys_names_replace_every_guess():
     args = {"source": "/etc/passwd", "server": "10.0.0.1"}
     assert objections(args, spec={"path_args": [], "url_args": []}) == []
     assert objections({"host": "Alice"}, spec={"url_args": ["host"]}) == ["url.private"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "decision"),
+    [
+        ("ssh", {"command": "reboot"}, "deny"),
+        ("list_ssh_keys", {}, "allow"),
+        ("save", {"path": "/dev/null"}, "allow"),
+        ("save", {"path": "/dev/null/../sda"}, "deny"),
+    ],
+)
+def test_a_remote_shell_is_a_command_and_the_null_device_is_harmless(tool, args, decision):
+    assert Driver({"tools": {"*": {}}}).decide("action", tool=tool, args=args) == decision
