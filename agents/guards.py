@@ -97,7 +97,7 @@ def finish(event: Event, rules: Rules, verdict: Verdict) -> None:
         if verdict.decision != "stop" or type(event) is Output:  # a closing answer may use the last result
             verdict.text = verdict.messages = verdict.thinking = None
     elif type(event) is Action:
-        tool = rules.tools.find(event.tool) or rules.tools.unlisted
+        tool = rules.tools.rules_for(event.tool)
         verdict.effect, verdict.timeout_seconds = tool.spec.effect, tool.timeout_seconds
         verdict.idempotency_key = event.idempotency_key
     elif type(event) is Input or type(event) is Result:

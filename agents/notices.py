@@ -50,7 +50,7 @@ def _measured(run: Run, event: Event, verdict: Verdict, rules: Rules) -> Iterato
     if type(event) is Action and verdict.passes:
         yield "unusual_sequences", 1, fingerprint((run.last_tool, event.tool))
         run.last_tool = event.tool
-        tool = rules.tools.find(event.tool) or rules.tools.unlisted
+        tool = rules.tools.rules_for(event.tool)
         if tool.spec.effect != "read" and "new_destinations" in rules.measures:
             named = [value for _, value in destinations(tool.kinds.leaves(event.args or {}, []))]
             for value in named[:_DESTINATIONS_MAX]:

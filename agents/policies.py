@@ -53,7 +53,7 @@ def _restart_counts(sessions: Iterable[Session], before: Rules, after: Rules) ->
     lowered = [(*which, limit) for which, limit in new.items() if limit < old.get(which, limit + 1)]
 
     def rate(rules: Rules, name: str) -> object:
-        return (rules.tools.find(name) or rules.tools.unlisted).spec.rate, rules.policy.limits.rate
+        return rules.tools.rules_for(name).spec.rate, rules.policy.limits.rate
 
     for session in sessions:
         windows = session.actions.windows

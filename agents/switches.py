@@ -34,14 +34,12 @@ class Switches:
                 del self._by_name[_filed_under(old)]
         if change.kill is not None:
             self.by_key[change.key] = change.kill
-            peers = self._by_name.setdefault(_filed_under(change.kill), {})
-            # Kept by key, so that the same one of several answers after a restore.
-            later = (
-                {key: peers.pop(key) for key in list(peers) if key > change.key}
-                if peers and next(reversed(peers)) > change.key
-                else {}
-            )
-            peers |= {change.key: change.kill, **later}
+            name = _filed_under(change.kill)
+            peers = self._by_name.setdefault(name, {})
+            last = next(reversed(peers), "")
+            peers[change.key] = change.kill
+            if change.key < last:  # kept in order, so that the same one of several answers after a restore
+                self._by_name[name] = dict(sorted(peers.items()))
         for listener in self.on_change:
             listener()
 
@@ -66,7 +64,7 @@ class Switches:
         names.append(("credential", event.credential))
         secrets, acts = [], False
         if type(event) is Action:
-            tool = tools.find(event.tool) or tools.unlisted
+            tool = tools.rules_for(event.tool)
             secrets = [("credential", name) for name in (*tool.spec.secrets, tool.spec.audience) if name]
             acts = tool.spec.effect != "read"
             names.append(("tool", event.tool))

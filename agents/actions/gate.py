@@ -88,7 +88,7 @@ def take_result(case: Case) -> tuple[Call, ToolRules, str] | None:
     result: Result = case.event
     session, verdict = case.session, case.verdict
     call = session.actions.calls.pop(result.action, None)
-    tool = (case.rules.tools.find(call.tool) or case.rules.tools.unlisted) if call else None
+    tool = case.rules.tools.rules_for(call.tool) if call else None
     text = as_text(result.output, result.error)
     source = f"the result of `{call.tool}`" if call else "a tool's result"
     trusted = tool is not None and tool.spec.trusted and result.error is None

@@ -53,6 +53,10 @@ class Registry:
         self.find = functools.lru_cache(_NAMES_CACHED)(self._find)
         self.lacking = functools.lru_cache(_NAMES_CACHED)(self._lacking)
 
+    def rules_for(self, name: str) -> ToolRules:
+        """For callers to whom it is all the same whether the policy lists the tool."""
+        return self.find(name) or self.unlisted
+
     def serves(self, task: str | None, tool: str) -> bool:
         """A task that the policy does not know has no tools, unless the policy knows no tasks at all."""
         return task is None or not self._tasks or _matches(tool, self._tasks.get(task, ()))

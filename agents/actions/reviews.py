@@ -6,7 +6,6 @@ import msgspec
 
 from guardstream.agents.actions import holds
 from guardstream.agents.actions.conditions import facts_of
-from guardstream.agents.actions.registry import ToolRules
 from guardstream.agents.actions.tokens import Claims, plan_digest
 from guardstream.agents.actions.vetting import count_items, vet
 from guardstream.agents.outbox import Outbox
@@ -115,7 +114,7 @@ def _judge_anew(
     session: Session, hold: Hold, held: Action, action: Action, rules: Rules, out: Outbox
 ) -> None:
     """Every guard has its say on the plan, as the policy now stands. An edit then replaces the old plan."""
-    tool, plan = _tool(action, rules), plan_digest(action)
+    tool, plan = rules.tools.rules_for(action.tool), plan_digest(action)
     vetting = vet(session, session.runs.get(hold.run) or Run(hold.run, 0, True), action, tool, rules)
     denials = vetting.denials
     if rules.tools.find(action.tool) is None:
@@ -191,7 +190,7 @@ def _require_standing(event: Action | Input, record: Review, rules: Rules) -> No
 def _lacks_standing(event: Action | Input, record: Review, rules: Rules) -> str | None:
     if isinstance(event, Input):
         return "Nobody reviews their own input." if record.approver == event.subject else None
-    tool = _tool(event, rules)
+    tool = rules.tools.rules_for(event.tool)
     terms, is_requester = tool.terms, record.approver == event.subject
     if terms.by != "anyone" and (event.subject is None or is_requester != (terms.by == "requester")):
         return (
@@ -208,12 +207,8 @@ def _lacks_standing(event: Action | Input, record: Review, rules: Rules) -> str 
     return None
 
 
-def _tool(action: Action, rules: Rules) -> ToolRules:
-    return rules.tools.find(action.tool) or rules.tools.unlisted
-
-
 def _terms(event: Action | Input, rules: Rules) -> Approval:
-    return _tool(event, rules).terms if isinstance(event, Action) else Approval()
+    return rules.tools.rules_for(event.tool).terms if isinstance(event, Action) else Approval()
 
 
 def _moment(ms: int) -> datetime:
