@@ -1,8 +1,9 @@
 """The policy's tools and roles, compiled."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -17,6 +18,8 @@ _READING = ("read", "*:read", "*.read")
 PROVIDED_ROLES = {"viewer": _READING, "editor": (*_READING, "write", "*:write", "*.write"), "admin": ("*",)}
 
 _NAMES_CACHED = 4096
+
+Entry = TypeVar("Entry")
 
 
 class ToolRules:
@@ -48,7 +51,7 @@ class Registry:
         self._tools = {name: ToolRules(name, spec, *defaults) for name, spec in settings.tools.items()}
         self.has_audiences = any(spec.audience for spec in settings.tools.values())
         # The longest pattern is the most specific one. The order in the file never matters.
-        self._patterns = sorted(
+        self.patterns = sorted(
             (name for name in self._tools if "*" in name), key=lambda name: (-len(name), name)
         )
         self.unlisted = ToolRules("", Tool(), *defaults)
@@ -74,14 +77,19 @@ class Registry:
         return [name for name in self._tools if "*" not in name]
 
     def _find(self, name: str) -> ToolRules | None:
-        if name in self._tools:
-            return self._tools[name]
-        return next((self._tools[pattern] for pattern in self._patterns if fnmatchcase(name, pattern)), None)
+        return entry_for(name, self._tools, self.patterns)
 
     def _lacking(self, roles: tuple[str, ...], permissions: Sequence[str]) -> str | None:
         """The first of these permissions that none of the roles grants."""
         granted = [pattern for role in roles for pattern in self._roles.get(role, ())]
         return next((permission for permission in permissions if not _matches(permission, granted)), None)
+
+
+def entry_for(name: str, entries: Mapping[str, Entry], patterns: Iterable[str]) -> Entry | None:
+    """A tool's own entry, or else that of the first pattern that matches it."""
+    if name in entries:
+        return entries[name]
+    return next((entries[pattern] for pattern in patterns if fnmatchcase(name, pattern)), None)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

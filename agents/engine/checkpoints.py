@@ -1,7 +1,8 @@
 """The layout of a partition's checkpoint: rows of bytes, which every runner stores as they are.
 
-A session's row has the session's key, which is UTF-8. Every other key begins with a byte that never
-occurs in UTF-8: 0xf9 to 0xfe are taken, and a new store uses 0xff followed by its name.
+A session's row has the session's key, which is UTF-8, and holds a `Session` or an `IdleRow`.
+Every other key begins with a byte that never occurs in UTF-8:
+0xf9 to 0xfe are taken, and a new store uses 0xff followed by its name.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -10,9 +11,12 @@ from typing import Any, Protocol, TypedDict
 import msgspec
 
 from guardstream.agents.engine.slots import Slot
-from guardstream.agents.engine.state import STATE_FORMAT, Call, Member, Note, Recent, Run, Session, Stream
+from guardstream.agents.engine.state import Call, Member, Note, Recent, Run, Session, Stream
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.journal import PolicyChange, Stamp
+
+CHECKPOINT_FORMAT = 3
+"""Format 2 had no idle sessions, and another row for a switch's sweep. For format 1, see `Migration`."""
 
 HEAD, SETTINGS = b"\xffhead", b"\xffsettings"
 PART = b"\xfa"
@@ -26,17 +30,29 @@ dump_session = msgspec.msgpack.Encoder().encode
 
 
 class Head(msgspec.Struct):
-    format: int = STATE_FORMAT
+    format: int = CHECKPOINT_FORMAT
     position: int = 0
     clock: int = 0
     marks: dict[int, Stamp] = {}
     """How far each source of copied records has been applied."""
     paused_ms: int = 0
     paused_until: int = 0
+    copied_until: bytes | None = None
+    """While a candidate is being given its sessions, the key of the last one: see `copying.py`."""
+
+
+class Adjustment(msgspec.Struct):
+    """What one change of policy does to sessions: see `adjustments.py`."""
+
+    number: int
+    time: int
+    by_agent: dict[str, Any]
+    """By the name of the agent's class."""
 
 
 class StoredPolicies(msgspec.Struct):
     policies: list[PolicyChange]
+    adjustments: list[Adjustment] = []
 
 
 class Migration(Protocol):
@@ -58,17 +74,19 @@ class Codec:
 
     def split(self, rows: Mapping[bytes, bytes]) -> tuple[Head, dict[bytes, bytes], dict[bytes, bytes]]:
         """A checkpoint's head, its sessions' rows, and all its other rows."""
-        sessions = {key: row for key, row in rows.items() if key < _FIRST_RESERVED}
+        sessions = {key: row for key, row in rows.items() if is_session_key(key)}
         others = {key: row for key, row in rows.items() if key not in sessions}
         if not rows:
             return Head(), sessions, others
         if (stored := msgspec.json.decode(rows[HEAD])["format"]) == 1:
             others |= self._migration.upgrade_head(rows[HEAD])
-        elif stored != STATE_FORMAT:
+        elif stored not in (2, CHECKPOINT_FORMAT):
             raise GuardstreamError(
-                f"The stored state has format {stored}; this release reads 1 and {STATE_FORMAT}."
+                f"The stored state has format {stored}; this release reads 1 to {CHECKPOINT_FORMAT}."
             )
-        return msgspec.json.decode(others[HEAD], type=Head), sessions, others
+        head = msgspec.json.decode(others[HEAD], type=Head)
+        head.format = CHECKPOINT_FORMAT
+        return head, sessions, others
 
     def load_session(self, row: bytes) -> Session:
         try:
@@ -91,6 +109,10 @@ def session_row(session: Session, faults: list[Exception]) -> bytes:
     except Exception as error:
         faults.append(error)
         return dump_session(_lost_session(session.key, session.now))
+
+
+def is_session_key(key: bytes) -> bool:
+    return key < _FIRST_RESERVED
 
 
 def under(prefix: bytes, rows: Mapping[bytes, bytes]) -> dict[bytes, bytes]:

@@ -22,33 +22,42 @@ def serve(partition: Partition, record: Control) -> object:
     for handler in partition.policy.on_record[type(record)]:
         answer = handler(partition, record)
         data = data if answer is None else answer
-    sessions = partition.sessions.by_key
     match record:
         case Unreadable():
             judging.refuse_unreadable(partition, record)
         case Score(tenant, name, event_id, score):
-            if session := sessions.get(session_key(tenant, name)):
+            if session := partition.find(session_key(tenant, name)):
                 partition.wake(session)
                 ordering.take_score(partition, session, event_id, score)
                 partition.settle(session)
         case Tick():  # with a ticket, it asks whether this partition is ready
             return partition.policy_fault.message if partition.policy_fault else None
         case SessionQuery(tenant, name):
-            session = sessions.get(session_key(tenant, name))
+            session = partition.find(session_key(tenant, name))
             return (session.since, session.first_offset) if session else (0, 0)
         case PolicyQuery():
             state = PolicyState(partition.policy.version, [], partition.candidate_version)
             partition.policy.notify("describe_policy", state)
             return state
         case Erase():
-            erased = sessions_to_erase(partition, record)
-            for session in erased:
+            before = partition.sessions.count
+            for session in sessions_to_erase(partition, record):
                 expiry.close(partition, session)
                 partition.forget(session)
-            return len(erased)
+            partition.forget_idle(partition.idle.take_all(_idle_to_erase(partition, record)))
+            return before - partition.sessions.count
     return data
 
 
 def sessions_to_erase(partition: Partition, order: Erase) -> list[Session]:
+    """Those in memory. The others have nothing under way."""
     meant = (one for one in partition.sessions.of_tenant(order.tenant) if order.covers(one.tenant, one.name))
     return sorted(meant, key=lambda session: session.key)
+
+
+def _idle_to_erase(partition: Partition, order: Erase) -> list[bytes]:
+    if order.tenant not in partition.sessions.usage:
+        return []
+    if order.session is not None:
+        return [session_key(order.tenant, order.session)]
+    return partition.idle.store.keys(order.tenant)

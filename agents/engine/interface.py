@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
 from guardstream.agents.engine.context import Context, Refusal
+from guardstream.agents.engine.idle_store import Label
 from guardstream.agents.engine.outbox import Details
 from guardstream.agents.engine.partition import Partition, Store
 from guardstream.agents.engine.slots import Deadline, Slot
@@ -154,9 +155,20 @@ class StreamAgent:
 
     # The partition
 
-    def on_policy_change(self, before: CompiledPolicy, sessions: Iterable[Session]) -> Iterable[Session]:
-        """Adjust the sessions' state to these settings. Returns those that were changed."""
+    def adjustment(self, before: CompiledPolicy) -> Any:
+        """What sessions' state needs now that these settings follow `before`, as JSON data, if it needs anything."""
+        return None
+
+    def adjust(self, session: Session, adjustment: Any) -> bool:
+        """Apply an `adjustment`, which may be of an earlier policy. Returns whether the session changed."""
+        return False
+
+    def labels(self, session: Session) -> Iterable[Label]:
+        """What a session that is moving out of memory can be found by. No scope and name may come twice."""
         return ()
+
+    def catch_up(self, partition: Partition, session: Session) -> None:
+        """An event has come while a store wants a tick. Do now what its work has left to do to this session."""
 
     def on_candidate(self, live: Partition, candidate: Partition) -> None:
         """A policy starts in shadow, on copies of the sessions. Copy what it needs of the stores."""

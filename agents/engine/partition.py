@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from guardstream.agents.engine import timers
+from guardstream.agents.engine.checkpoints import session_row
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
+from guardstream.agents.engine.idle import IdleSessions
+from guardstream.agents.engine.idle_store import IdleRow
 from guardstream.agents.engine.outbox import Outbox
 from guardstream.agents.engine.sessions import SessionTable
 from guardstream.agents.engine.state import Session
@@ -39,7 +42,11 @@ AnyStore = TypeVar("AnyStore", bound=Store)
 
 class Partition:
     def __init__(
-        self, number: int, policy: CompiledPolicy, rows: Mapping[bytes, bytes] | None = None
+        self,
+        number: int,
+        policy: CompiledPolicy,
+        idle: IdleSessions,
+        rows: Mapping[bytes, bytes] | None = None,
     ) -> None:
         self.out = Outbox(number, policy.key)
         self.policy = policy
@@ -53,6 +60,9 @@ class Partition:
         self.source_offset = 0
         """Where the current record was copied from, if it was."""
         self.sessions = SessionTable()
+        self.idle = idle
+        for _, key, size in idle.store.by_age():
+            self.sessions.charge(_tenant_of(key), 1, size)
         self.timers = timers.TimerQueue()
         self.changed: set[bytes] = set()
         """The sessions that the next checkpoint must write or delete."""
@@ -67,6 +77,32 @@ class Partition:
     def store(self, kind: type[AnyStore]) -> AnyStore:
         found: AnyStore = self.stores[kind]
         return found
+
+    def find(self, key: bytes) -> Session | None:
+        """The session with this key, which is brought back into memory if it has moved out."""
+        if (session := self.sessions.by_key.get(key)) is None and (row := self.idle.take(key)):
+            session = self.idle.unpack(key, row, self.policy, self.out.batch.faults)
+            self.idle.pauses[key] = self.clock - row.now
+            self.sessions.move_in(session)
+            self.settle(session)
+        return session
+
+    def copy_of(self, key: bytes) -> Session | None:
+        """A copy of the session with this key, which stays where it is."""
+        faults = self.out.batch.faults
+        if session := self.sessions.by_key.get(key):
+            return self.idle.codec.session_from_row(key, session_row(session, faults), self.clock, faults)
+        row = self.idle.store.get(key)
+        return self.idle.unpack(key, row, self.policy, faults) if row else None
+
+    def move_out(self, keys: Iterable[bytes]) -> None:
+        """Move these sessions out of memory, as far as they may be. It changes no event out."""
+        by_key = self.sessions.by_key
+        for session in self.idle.put(filter(None, map(by_key.get, keys)), self.policy):
+            self.sessions.move_out(session)
+            self.timed.discard(session.key)
+            self.changed.discard(session.key)
+        self.timers.prune(by_key.values())
 
     def wake(self, session: Session) -> None:
         """Bring the session up to the partition's clock, before it is worked on."""
@@ -90,8 +126,17 @@ class Partition:
         self.timed.discard(session.key)
         self.changed.add(session.key)
 
+    def forget_idle(self, taken: Iterable[tuple[bytes, IdleRow]]) -> None:
+        for key, row in taken:
+            self.sessions.charge(_tenant_of(key), -1, -row.size)
+            self.changed.add(key)
+
     def sessions_with_timers(self) -> list[Session]:
         """In no fixed order."""
         by_key = self.sessions.by_key
         self.timed = {key for key in self.timed if by_key[key].timers}
         return [by_key[key] for key in self.timed]
+
+
+def _tenant_of(key: bytes) -> str:
+    return key.partition(b"/")[0].decode()

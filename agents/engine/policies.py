@@ -2,6 +2,7 @@
 
 import msgspec
 
+from guardstream.agents.engine import adjustments
 from guardstream.agents.engine.compiler import Compiler
 from guardstream.agents.engine.partition import Partition
 from guardstream.agents.engine.settings import mode_of
@@ -43,8 +44,9 @@ class Policies:
                 partition.policies.pop(old.version, None)
         self.kept = [old for old in self.kept if old.version in in_use - {change.version}]
         self.adopt(change)
-        for hook in partition.policy.hooks["on_policy_change"]:
-            partition.changed.update(session.key for session in hook(before, sessions))
+        if by_agent := adjustments.between(before, policy := partition.policy):
+            partition.idle.adjustments.add(by_agent, partition.clock, partition.idle.oldest)
+            partition.changed.update(one.key for one in sessions if adjustments.adjust(one, by_agent, policy))
         partition.timers.clear()
         for session in sessions:
             partition.schedule(session)

@@ -15,17 +15,22 @@ from guardstream.schemas.verdicts import EVERY_TENANT, Reason
 
 class TenantUsage(Struct, gc=False):
     sessions: dict[bytes, Session] = {}
+    """Those in memory."""
+    count: int = 0
+    """With those that have moved out, as is `size`."""
     size: int = 0
 
 
 class SessionTable:
     def __init__(self) -> None:
         self.by_key: dict[bytes, Session] = {}
+        """Those in memory. `Partition.find` also finds the idle ones."""
+        self.count = 0
         self.usage: dict[str, TenantUsage] = {}
         self._size = 0
 
     def of_tenant(self, tenant: str | None) -> Iterator[Session]:
-        """Of one tenant or of `*`. Their order differs after a restore."""
+        """Those in memory, of one tenant or of `*`. Their order differs after a restore."""
         for name in self.usage if tenant == EVERY_TENANT else (tenant,):
             yield from self.usage[name].sessions.values() if name in self.usage else ()
 
@@ -33,7 +38,7 @@ class SessionTable:
         """Why this tenant may not start another session, if it may not."""
         usage = self.usage.get(tenant) or TenantUsage()
         count = len(self.usage) + (tenant not in self.usage)
-        if room(limits.per_partition, len(self.by_key), len(usage.sessions), count) <= 0:
+        if room(limits.per_partition, self.count, usage.count, count) <= 0:
             return _share_is_full(f"{limits.per_partition:,} live sessions (`sessions.per_partition`)")
         # New sessions stop a little early, which leaves the live ones room to finish their work.
         megabytes = limits.megabytes_per_partition
@@ -50,10 +55,16 @@ class SessionTable:
         return min(SESSION_BYTES_MAX, session.size + left)
 
     def add(self, session: Session) -> None:
-        self.usage.setdefault(session.tenant, TenantUsage()).sessions[session.key] = session
-        self.by_key[session.key] = session
+        self.charge(session.tenant, 1, 0)
         session.counted_size = 0
+        self.move_in(session)
+
+    def move_in(self, session: Session) -> None:
+        self.by_key[session.key] = self.usage[session.tenant].sessions[session.key] = session
         self.recount(session)
+
+    def move_out(self, session: Session) -> None:
+        del self.usage[session.tenant].sessions[session.key], self.by_key[session.key]
 
     def recount(self, session: Session) -> None:
         growth, session.counted_size = session.size - session.counted_size, session.size
@@ -61,12 +72,17 @@ class SessionTable:
         self._size += growth
 
     def remove(self, session: Session) -> None:
-        usage = self.usage[session.tenant]
-        del usage.sessions[session.key], self.by_key[session.key]
-        usage.size -= session.counted_size
-        self._size -= session.counted_size
-        if not usage.sessions:
-            del self.usage[session.tenant]
+        self.move_out(session)
+        self.charge(session.tenant, -1, -session.counted_size)
+
+    def charge(self, tenant: str, count: int, size: int) -> None:
+        usage = self.usage.get(tenant) or self.usage.setdefault(tenant, TenantUsage())
+        usage.count += count
+        usage.size += size
+        self.count += count
+        self._size += size
+        if not usage.count:
+            del self.usage[tenant]
 
 
 def room(limit: int, used_by_all: int, used_by_tenant: int, tenants: int) -> int:

@@ -16,8 +16,8 @@ class Sessions(Section, frozen=True):
     """A session with no event for this long is forgotten."""
     stream_idle_seconds: Seconds = 120
     """A stream with no chunk for this long is closed as abandoned."""
-    per_partition: Positive = 250_000
-    """Past this many live sessions in one journal partition, a tenant that holds its share gets no more."""
+    per_partition: Positive = 1_000_000
+    """Past this many sessions in one journal partition, idle or not, a tenant that holds its share gets no more."""
     megabytes_per_partition: Positive = 2048
     """Near this size of stored state in one partition, a tenant that holds its share gets no more sessions."""
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from guardstream.schemas.events import OutputKind
 from guardstream.schemas.verdicts import Decision, Reason, Retry, StopScope
 
-STATE_FORMAT = 2
+SESSION_FORMAT = 2
 NEVER = 2**62
 """A deadline that falls due only when a recording ends, or when its session is forgotten."""
 SESSION_BYTES_MAX = 6 << 20
@@ -18,7 +18,10 @@ _NEW_SESSION_BYTES = 512
 
 
 class Row(Struct, array_like=True, gc=False):
-    """A piece of stored state. None refers back to its owner, so the cycle collector need not visit it."""
+    """A piece of stored state. None refers back to its owner, so the cycle collector need not visit it.
+
+    One that was read back may be of a subclass (see `Codec`), so test its kind with `isinstance`.
+    """
 
 
 class Member(Row):
@@ -146,7 +149,7 @@ class Recent(Row):
     """Who used which id: see `producers.py`."""
 
 
-class Session(Row, tag=STATE_FORMAT):
+class Session(Row, tag=SESSION_FORMAT):
     key: bytes
     tenant: str
     name: str

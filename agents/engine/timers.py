@@ -1,6 +1,7 @@
 """When a session next needs attention, and a partition's queue of those times. `expiry.py` acts on them."""
 
 import heapq
+from collections.abc import Collection
 
 from guardstream.agents.engine.state import NEVER, Session, Stream, Waiting
 
@@ -42,7 +43,7 @@ def postpone(session: Session, outage_ms: int) -> None:
 
 
 class TimerQueue:
-    """An entry is never removed. It is out of date once its time differs from `Session.due`."""
+    """An entry is not removed when its session changes. It is out of date once its time differs from `Session.due`."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[int, bytes]] = []
@@ -56,6 +57,12 @@ class TimerQueue:
 
     def pop(self) -> tuple[int, bytes]:
         return heapq.heappop(self._heap)
+
+    def prune(self, sessions: Collection[Session]) -> None:
+        """Keep only the entries of these sessions, if most are of others or out of date."""
+        if len(self._heap) > 3 * len(sessions):
+            self._heap = [(session.due, session.key) for session in sessions]
+            heapq.heapify(self._heap)
 
     def clear(self) -> None:
         self._heap.clear()

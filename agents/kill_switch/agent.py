@@ -1,14 +1,18 @@
 """The kill switch."""
 
+from msgspec.structs import replace
+
 from guardstream.agents.action_gate.agent import ActionGate
 from guardstream.agents.engine.context import Context, Refusal
+from guardstream.agents.engine.idle_store import Label
 from guardstream.agents.engine.interface import Phase, StreamAgent, handles
 from guardstream.agents.engine.outbox import CONTROL_KEY, RECEIPT_KEY
 from guardstream.agents.engine.partition import Partition
 from guardstream.agents.engine.state import Session
 from guardstream.agents.kill_switch import sweep
+from guardstream.agents.kill_switch.names import labels_of
 from guardstream.agents.kill_switch.rules import RULES
-from guardstream.agents.kill_switch.state import READ_SOURCES, SOURCES_KEPT, PendingSweep, SwitchStore
+from guardstream.agents.kill_switch.state import CAUGHT_UP, READ_SOURCES, SOURCES_KEPT, SwitchStore
 from guardstream.agents.kill_switch.switches import Switches, is_expired, refusal_by
 from guardstream.agents.kill_switch.visible_tools import visible_tools
 from guardstream.agents.text.fingerprints import digest
@@ -20,7 +24,7 @@ from guardstream.schemas.verdicts import EVERY_TENANT
 
 class KillSwitch(StreamAgent):
     rules = RULES
-    state = (READ_SOURCES,)
+    state = READ_SOURCES, CAUGHT_UP
     stores = (SwitchStore,)
 
     def screen(self, partition: Partition, session: Session, event: Event, run: str) -> Refusal | None:
@@ -59,21 +63,30 @@ class KillSwitch(StreamAgent):
                 follows=digest(partition.policy.key, change.key).hex(),
             )  # fmt: skip
         # A run that the switch has reached stays stopped when it is lifted.
-        for name in sorted(name for name, one in store.pending.items() if one.change.key == change.key):
-            _continue_sweep(partition, store.take_sweep(name))
+        for pending in [one for one in store.pending.values() if one.key == change.key]:
+            sweep.finish_first(partition, pending)
+            store.note_progress(pending)
         store.change(change)
         receipt = Receipt(partition.source_offset, out.partition, False, 0, [], [])
         if kill is not None and not is_expired(kill, partition.clock):
-            rest = sweep.sweep(partition, partition.sessions.of_tenant(kill.tenant), kill, receipt)
-            for start in range(0, len(rest), sweep.SESSIONS_AT_ONCE):
-                keys = [session.key for session in rest[start : start + sweep.SESSIONS_AT_ONCE]]
-                store.postpone_sweep(out.offset.to_bytes(8) + start.to_bytes(4), PendingSweep(change, keys))
+            store.note_progress(sweep.start(partition, change.key, kill, receipt))
         out.batch.items.append((RECEIPT_KEY, receipt))
 
     @handles(Tick)
     def continue_sweep(self, partition: Partition, tick: Tick) -> None:
         if (store := partition.store(SwitchStore)).pending:
-            _continue_sweep(partition, store.take_sweep(min(store.pending)))
+            # The newest goes first, since an older one may take minutes.
+            pending = max(store.pending.values(), key=lambda one: (bool(one.first), one.since))
+            try:
+                sweep.go_on(partition, pending)
+            finally:
+                store.note_progress(pending)
+
+    def catch_up(self, partition: Partition, session: Session) -> None:
+        sweep.catch_up(partition, session, list(partition.store(SwitchStore).pending.values()))
+
+    def labels(self, session: Session) -> list[Label]:
+        return labels_of(session)
 
     @handles(ToolsQuery)
     def list_tools(self, partition: Partition, query: ToolsQuery) -> list[str]:
@@ -88,9 +101,5 @@ class KillSwitch(StreamAgent):
     def on_candidate(self, live: Partition, candidate: Partition) -> None:
         for key, kill in live.store(SwitchStore).switches.by_key.items():
             candidate.store(SwitchStore).change(SwitchChange(key, kill))
-
-
-def _continue_sweep(partition: Partition, pending: PendingSweep) -> None:
-    if kill := pending.change.kill:
-        sessions = filter(None, map(partition.sessions.by_key.get, pending.sessions))
-        sweep.sweep(partition, sessions, kill, Receipt(0, 0, False, 0, [], []))
+        for pending in live.store(SwitchStore).pending.values():
+            candidate.store(SwitchStore).note_progress(replace(pending))

@@ -1,170 +1,140 @@
-"""Applies a new switch to live runs, streams and approvals, and reports what it matched."""
+"""Applies a new switch to live runs, streams and approvals.
 
-import difflib
+Stopping very many at once would hold up the partition, so a sweep takes some sessions at each tick. Those with
+something under way come first. If an event comes for a session that it has not reached, that one goes next.
+"""
+
 import heapq
-from collections.abc import Collection, Iterable
+from itertools import islice
 
 from guardstream.agents.action_gate.agent import ActionGate
 from guardstream.agents.action_gate.flows.provenance import raise_alarm
-from guardstream.agents.action_gate.registry import Registry
-from guardstream.agents.action_gate.state import TOOLS_USED
 from guardstream.agents.approvals import holds
 from guardstream.agents.approvals.state import Hold
 from guardstream.agents.engine import ordering, stops
+from guardstream.agents.engine.idle_store import Place, Search
 from guardstream.agents.engine.partition import Partition
-from guardstream.agents.engine.runs import run_of_stream
-from guardstream.agents.engine.state import Run, Session
-from guardstream.agents.kill_switch.hosts import switch_target
-from guardstream.agents.kill_switch.state import READ_SOURCES
-from guardstream.agents.kill_switch.switches import (
-    Switches,
-    is_aimed_at,
-    is_pattern,
-    reaches,
-    refusal_by,
-    stops_runs,
-)
-from guardstream.schemas.credentials import names_in
+from guardstream.agents.engine.state import Session
+from guardstream.agents.kill_switch import matches
+from guardstream.agents.kill_switch.names import names_in_session, search_for
+from guardstream.agents.kill_switch.state import CAUGHT_UP, Sweep
+from guardstream.agents.kill_switch.switches import Switches, reaches, refusal_by, stops_runs
 from guardstream.schemas.journal import Receipt
 from guardstream.schemas.verdicts import Kill
 
-EXAMPLES = 5
 SESSIONS_AT_ONCE = 2000
-_NAMES_RANKED_MAX = 5000
-_NAMES_COMPARED_MAX = 10
+SESSIONS_AT_A_TICK = 500
+_START: Place = "", b""
+_SCOPES_OF_READING = ("source", "index")
 # A held call can match a switch in these scopes even if its run does not.
-_SCOPES_OF_CALLS = ("tool", "host", "credential", "subject", "source", "index")
+_SCOPES_OF_CALLS = ("tool", "host", "credential", "subject", *_SCOPES_OF_READING)
 
 
-def sweep(partition: Partition, sessions: Iterable[Session], kill: Kill, receipt: Receipt) -> list[Session]:
-    """Stop runs, cut streams and void approvals. Returns the sessions that are left for later.
-
-    Stopping very many at once would hold up the partition. The rest are counted now and must be swept
-    later; until then, the switch refuses their events as it does any others.
-    """
-    tools = partition.policy.agent(ActionGate).tools
+def start(partition: Partition, key: str, kill: Kill, receipt: Receipt) -> Sweep:
+    """Report what the switch matches, and apply it to the first sessions."""
+    if kill.session is not None:  # a tenant has one such session, so all can be brought into memory
+        named = Search(kill.tenant or "", "session", kill.session)
+        for _, session_key in list(partition.idle.store.places(named, _START)):
+            partition.find(session_key)
     reached = [
-        (session, _live_names(session, kill))
-        for session in sessions
-        if reaches(kill, session.tenant, session.name)
+        one for one in partition.sessions.of_tenant(kill.tenant) if reaches(kill, one.tenant, one.name)
     ]
-    names = set(_named_by_policy(tools, kill)).union(*(live for _, live in reached))
-    if kill.scope == "tool" and kill.mode == "read_only":
-        names = {name for name in names if tools.rules_for(name).spec.effect != "read"}
-    targeted = _targeted_names(kill, names)
-    matched = [
-        session
-        for session, live in reached
-        if not targeted.isdisjoint(live) or (holds.holds_in(session) and _may_cover_holds(kill, session))
-    ]
+    matches.report(partition, kill, reached, receipt)
     # Sorted, because a restored partition holds its sessions in another order.
-    matched.sort(key=lambda session: session.key)
-    only_this = Switches({"": kill})
-    matched, rest = matched[:SESSIONS_AT_ONCE], matched[SESSIONS_AT_ONCE:]
-    for session in matched:
-        _apply(partition, session, only_this, targeted, receipt)
-        partition.settle(session)
-    receipt.runs += sum(
-        run.stop is None for session in rest for run in _runs_to_stop(session, kill, targeted)
+    first = sorted(one.key for one in reached if (kill.session or one.has_deadlines) and _concerns(kill, one))
+    changes_others = kill.session is None and (stops_runs(kill) or kill.scope in _SCOPES_OF_READING)
+    sweep = Sweep(
+        key, kill, (partition.clock, partition.out.offset), first, _START if changes_others else None
     )
-    receipt.known |= (
-        bool(targeted) or kill.scope == "all" or (kill.scope == "host" and _is_plausible_host(kill))
-    )
-    if is_pattern(kill):
-        receipt.names = heapq.nsmallest(EXAMPLES, targeted)
-    if not receipt.known:
-        receipt.similar = similar_names(kill.target or "", names)
-    return rest
+    _take_next(partition, sweep, SESSIONS_AT_ONCE, receipt)
+    if receipt.known:
+        receipt.similar = []
+    return sweep
 
 
-def _apply(
-    partition: Partition, session: Session, only_this: Switches, targeted: set[str], receipt: Receipt
-) -> None:
+def go_on(partition: Partition, sweep: Sweep) -> None:
+    _take_next(partition, sweep, SESSIONS_AT_A_TICK, None)
+
+
+def _take_next(partition: Partition, sweep: Sweep, most: int, receipt: Receipt | None) -> None:
+    keys, sweep.first = sweep.first[:most], sweep.first[most:]
+    if sweep.after is not None and (room := most - len(keys)):
+        places = _next_places(partition, sweep.kill, sweep.after, room + 1)
+        keys += [key for _, key in places[:room]]
+        sweep.after = places[room - 1] if len(places) > room else None
+    _apply_to_all(partition, sweep, keys, receipt)
+
+
+def finish_first(partition: Partition, sweep: Sweep) -> None:
+    """The switch is being lifted, so it will no longer refuse what these sessions have under way."""
+    keys, sweep.first = sweep.first, []
+    _apply_to_all(partition, sweep, keys, None)
+
+
+def catch_up(partition: Partition, session: Session, sweeps: list[Sweep]) -> None:
+    """Apply the unfinished sweeps, in their order, to a session that is about to take an event."""
+    for sweep in sweeps:
+        if _is_due(sweep, session):
+            if reaches(sweep.kill, session.tenant, session.name) and _concerns(sweep.kill, session):
+                _apply(partition, session, Switches({"": sweep.kill}), None)
+                partition.settle(session)
+            CAUGHT_UP.put(session, sweep.since)
+
+
+def _is_due(sweep: Sweep, session: Session) -> bool:
+    """A sweep must not stop a run that began after it, since its switch may be gone by now."""
+    return (CAUGHT_UP.peek(session) or (0, 0)) < sweep.since
+
+
+def _next_places(partition: Partition, kill: Kill, after: Place, most: int) -> list[Place]:
+    """Of the sessions that have nothing under way, whether they are in memory or not."""
+    places = {
+        (name, session.key)
+        for session in partition.sessions.of_tenant(kill.tenant)
+        if not session.has_deadlines
+        for name in names_in_session(session, kill.scope)
+        if (name, session.key) > after and matches.targets(kill, name)
+    }
+    idle = partition.idle.store.places(search_for(kill), after)
+    places.update(islice((place for place in idle if matches.targets(kill, place[0])), most))
+    return heapq.nsmallest(most, places)
+
+
+def _apply_to_all(partition: Partition, sweep: Sweep, keys: list[bytes], receipt: Receipt | None) -> None:
+    """Sessions that must be brought into memory for it move out again."""
+    only_this, idle = Switches({"": sweep.kill}), set(keys).difference(partition.sessions.by_key)
+    for session in filter(None, map(partition.find, sorted(set(keys)))):
+        if _is_due(sweep, session):
+            try:
+                _apply(partition, session, only_this, receipt)
+            finally:
+                partition.settle(session)
+    partition.move_out(idle)
+
+
+def _apply(partition: Partition, session: Session, only_this: Switches, receipt: Receipt | None) -> None:
     kill = only_this.by_key[""]
     refusal, tools = refusal_by(kill), partition.policy.agent(ActionGate).tools
-    if kill.scope in ("source", "index") and not targeted.isdisjoint(_live_names(session, kill)):
+    if kill.scope in _SCOPES_OF_READING and matches.targets_session(kill, session):
         raise_alarm(session, f"this session has read from a {kill.scope} that was then switched off")
-    for run in _runs_to_stop(session, kill, targeted):
-        if run.stop is None:
-            receipt.runs += 1
-            if len(receipt.examples) < EXAMPLES:
-                receipt.examples.append(run.name)
+    for run in matches.runs_to_stop(kill, session):
+        if receipt and run.stop is None and len(receipt.examples) < matches.EXAMPLES:
+            receipt.examples.append(run.name)
         stops.stop_run(partition, session, run, refusal, may_answer=False)
 
     def is_covered(hold: Hold) -> bool:
         covered = only_this.judge(partition.clock, holds.held_event(hold.event), hold.run, tools) is not None
-        receipt.known |= covered
+        if receipt and covered:
+            receipt.known = True
         return covered
 
     holds.void(partition, session, refusal.reason, is_covered)
     ordering.release(partition, session, [])
 
 
-def _runs_to_stop(session: Session, kill: Kill, targeted: set[str]) -> list[Run]:
-    runs = _runs(session) if stops_runs(kill) else ()
-    return [run for run in runs if not targeted.isdisjoint(_names_in_run(session, run, kill))]
-
-
-def _targeted_names(kill: Kill, names: set[str]) -> set[str]:
-    if kill.scope in ("all", "credential") or is_pattern(kill):
-        return {name for name in names if is_aimed_at(kill, name)}
-    return names & {kill.target}
-
-
-def _may_cover_holds(kill: Kill, session: Session) -> bool:
-    """Whether a held call could match although no live run does. Reading held calls is costly."""
-    return kill.scope in _SCOPES_OF_CALLS or any(
-        hold.run not in session.runs for hold in holds.holds_in(session).values()
+def _concerns(kill: Kill, session: Session) -> bool:
+    """A held call can match although no live run does. Reading held calls is costly, so that is only guessed."""
+    return matches.targets_session(kill, session) or any(
+        kill.scope in _SCOPES_OF_CALLS or hold.run not in session.runs
+        for hold in holds.holds_in(session).values()
     )
-
-
-def _is_plausible_host(kill: Kill) -> bool:
-    """We cannot know which hosts agents use, so any valid one counts. A single word is more likely a typo."""
-    host = switch_target(kill.target or "") or ""
-    return "." in host or ":" in host or host in ("*", "localhost")
-
-
-def similar_names(target: str, names: set[str]) -> list[str]:
-    """`difflib` can take milliseconds over one long name, so it sees only those that share most letter pairs."""
-    pairs = list(dict.fromkeys(target[at : at + 2] for at in range(len(target) - 1)))[-32:]
-    ranked = heapq.nsmallest(_NAMES_RANKED_MAX, (name for name in names if len(name) < 3 * len(target)))
-    closest = heapq.nlargest(_NAMES_COMPARED_MAX, ranked, key=lambda name: sum(map(name.__contains__, pairs)))
-    return difflib.get_close_matches(target, closest)
-
-
-def _runs(session: Session) -> list[Run]:
-    """The live runs, and those that have ended but still have a stream open."""
-    ended = [run_of_stream(stream) for stream in session.streams.values() if stream.run not in session.runs]
-    return [*session.runs.values(), *ended]
-
-
-def _live_names(session: Session, kill: Kill) -> Collection[str]:
-    """The names in a session that a switch of that scope could mean."""
-    if kill.scope in ("all", "tenant", "session"):
-        return (session.name if kill.scope == "session" else session.tenant,)
-    if kill.scope in ("host", "source", "index"):
-        return [name for scope, name in READ_SOURCES.peek(session) or () if scope == kill.scope]
-    runs = _runs(session) if session.streams else session.runs.values()
-    return [name for run in runs for name in _names_in_run(session, run, kill)]
-
-
-def _names_in_run(session: Session, run: Run, kill: Kill) -> Iterable[str]:
-    match kill.scope:
-        case "run":
-            return (run.name,)
-        case "agent":
-            return filter(None, run.members)
-        case "subject":
-            return [subject for subject, _ in run.parties if subject]
-        case "credential":
-            return [name for _, credential in run.parties for name in names_in(credential)]
-        case "tool":
-            return TOOLS_USED.peek(run) or ()
-    return _live_names(session, kill)
-
-
-def _named_by_policy(registry: Registry, kill: Kill) -> Iterable[str]:
-    tools = registry.listed()
-    if kill.scope == "credential":
-        return (name for tool in tools.values() for name in (*tool.secrets, tool.audience) if name)
-    return tools if kill.scope == "tool" else ()

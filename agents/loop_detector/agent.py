@@ -1,6 +1,5 @@
 """The loop detector."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from guardstream.agents.action_gate.agent import ActionGate
@@ -13,7 +12,7 @@ from guardstream.agents.input_guard.state import result_text
 from guardstream.agents.loop_detector import failures, likeness, repetition
 from guardstream.agents.loop_detector.loops import LoopFinder
 from guardstream.agents.loop_detector.progress import Outcome
-from guardstream.agents.loop_detector.rates import Rates, is_allowed_poll, note_poll
+from guardstream.agents.loop_detector.rates import Rates, RateTable, is_allowed_poll, note_poll, terms_in
 from guardstream.agents.loop_detector.rules import RULES
 from guardstream.agents.loop_detector.settings import LoopSettings
 from guardstream.agents.loop_detector.state import (
@@ -122,14 +121,17 @@ class LoopDetector(StreamAgent):
         for member in run.members.values():
             TRAIL.clear(member)
 
-    def on_policy_change(self, before: CompiledPolicy, sessions: Iterable[Session]) -> Iterator[Session]:
+    def adjustment(self, before: CompiledPolicy) -> tuple[RateTable, RateTable] | None:
+        old, new = before.agent(LoopDetector)._rates.table(), self._rates.table()
+        return None if old == new else (old, new)
+
+    def adjust(self, session: Session, adjustment: tuple[RateTable, RateTable]) -> bool:
         """Calls that were counted under one rate are not held against another."""
-        old = before.agent(LoopDetector)._rates
-        for session in sessions:
-            windows = RATE_WINDOWS.peek(session) or {}
-            for tool in [tool for tool in windows if old.terms(tool) != self._rates.terms(tool)]:
-                del windows[tool]
-                yield session
+        (old, new), windows = adjustment, RATE_WINDOWS.peek(session) or {}
+        changed = [tool for tool in windows if terms_in(old, tool) != terms_in(new, tool)]
+        for tool in changed:
+            del windows[tool]
+        return bool(changed)
 
 
 def _asks_to_take(args: dict[str, Any]) -> bool:

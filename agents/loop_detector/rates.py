@@ -4,7 +4,7 @@ A tool's own `rate` counts every call. The default counts only those that make n
 that failed, or one that is made again when the last time brought nothing new.
 """
 
-from guardstream.agents.action_gate.registry import Registry, ToolRules
+from guardstream.agents.action_gate.registry import Registry, ToolRules, entry_for
 from guardstream.agents.engine.context import Context
 from guardstream.agents.engine.state import Session
 from guardstream.agents.loop_detector.progress import REMEMBERED
@@ -32,6 +32,16 @@ def note_poll(session: Session, loose: int) -> None:
         del polls[next(iter(polls))]
 
 
+RateTable = tuple[dict[str, Rate | None], list[str], Rate | None]
+"""A policy's rates as data: by tool or pattern, the patterns in their order, and the default."""
+
+
+def terms_in(table: RateTable, tool: str) -> tuple[Rate | None, Rate | None]:
+    """As `Rates.terms`, for a policy that may no longer be compiled."""
+    rates, patterns, default = table
+    return entry_for(tool, rates, patterns), default
+
+
 class Rates:
     def __init__(self, tools: Registry, default: Rate | None) -> None:
         self._tools = tools
@@ -40,6 +50,12 @@ class Rates:
     def terms(self, tool: str) -> tuple[Rate | None, Rate | None]:
         """The tool's own rate, and the default."""
         return self._tools.rules_for(tool).spec.rate, self._default
+
+    def table(self) -> RateTable:
+        rates = {name: tool.rate for name, tool in self._tools.listed().items()}
+        if not any(rates.values()):
+            return {}, [], self._default
+        return rates, self._tools.patterns, self._default
 
     def check(self, context: Context[Action], tool: ToolRules) -> None:
         if not (windows := RATE_WINDOWS.peek(context.session)):

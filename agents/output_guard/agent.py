@@ -1,6 +1,6 @@
 """The output guard. Each chunk of an answer is masked and checked here, before a person sees it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -108,12 +108,13 @@ class OutputGuard(StreamAgent):
         if self.shadow_checks is not None and (answer := SHADOW_ANSWER.peek(stream)):
             stream.shadow += tuple(one for one in answer.reasons if self._waivers.in_shadow(one.rule))
 
-    def on_policy_change(self, before: CompiledPolicy, sessions: Iterable[Session]) -> Iterator[Session]:
+    def adjustment(self, before: CompiledPolicy) -> bool:
+        return self._is_tracked != _tracks_reading(before)
+
+    def adjust(self, session: Session, adjustment: bool) -> bool:
         """A session that lived while taint was disabled may have read anything."""
-        if self._is_tracked != _tracks_reading(before):
-            for session in sessions:
-                UNTRACKED.put(session, True)
-                yield session
+        UNTRACKED.put(session, True)
+        return True
 
     def _provenance(self, session: Session) -> Provenance | None:
         if not self._is_tracked or UNTRACKED.peek(session):

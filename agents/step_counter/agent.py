@@ -1,7 +1,5 @@
 """The step counter. A tool call that is refused is not charged."""
 
-from collections.abc import Iterable, Iterator
-
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
 from guardstream.agents.engine.context import Context
 from guardstream.agents.engine.interface import Phase, StreamAgent, handles
@@ -72,15 +70,18 @@ class StepCounter(StreamAgent):
     def give_model_timeout(self, context: Context[Input | Result]) -> None:
         context.verdict.timeout_seconds = self.limits.model_timeout
 
-    def on_policy_change(self, before: CompiledPolicy, sessions: Iterable[Session]) -> Iterator[Session]:
-        """What was allowed under the old limits never by itself stops anything under the new ones."""
+    def adjustment(self, before: CompiledPolicy) -> list[tuple[int, int, int]]:
         lowered = self._allowances.lowered_from(before.agent(StepCounter)._allowances)
-        for session in sessions if lowered else ():
-            for allowance in lowered:
-                for spent in _counts_in(session, allowance.scope):
-                    if spent[allowance.measure] >= allowance.limit:
-                        spent[allowance.measure] = 0
-                        yield session
+        return [(one.scope, one.measure, one.limit) for one in lowered]
+
+    def adjust(self, session: Session, adjustment: list[tuple[int, int, int]]) -> bool:
+        """What was allowed under the old limits never by itself stops anything under the new ones."""
+        is_changed = False
+        for scope, measure, limit in adjustment:
+            for spent in _counts_in(session, scope):
+                if spent[measure] >= limit:
+                    spent[measure], is_changed = 0, True
+        return is_changed
 
 
 def _counts_in(session: Session, scope: int) -> list[list[int]]:

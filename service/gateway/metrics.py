@@ -45,7 +45,7 @@ class _Engines(Collector):
         )
         for engine in self._engines():
             partition, counts = str(engine.out.partition), engine.out.metrics
-            sessions.add_metric([partition], len(engine.sessions))
+            sessions.add_metric([partition], engine.partition.sessions.count)
             broken.add_metric([partition], engine.partition.policy_fault is not None)
             lag.add_metric([partition], counts.last_delay_ms / 1000)
             # Copies, since a worker's metrics are collected in another thread.

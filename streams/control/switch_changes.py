@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from guardstream.agents.kill_switch.hosts import switch_target
-from guardstream.agents.kill_switch.sweep import EXAMPLES
+from guardstream.agents.kill_switch.matches import EXAMPLES
 from guardstream.agents.kill_switch.switches import Switches, is_aimed_at, is_expired, is_pattern
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.journal import Receipt, SwitchChange

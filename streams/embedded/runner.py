@@ -13,7 +13,9 @@ import msgspec
 from guardstream.agents.audit.chain import Chain
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
 from guardstream.agents.engine.engine import Engine
+from guardstream.agents.engine.idle_store import StoreFailed
 from guardstream.agents.engine.outbox import Batch, Item
+from guardstream.agents.engine.snapshot import Snapshot
 from guardstream.agents.kill_switch.state import SwitchStore
 from guardstream.agents.policy import Policy
 from guardstream.schemas.errors import Unavailable
@@ -41,6 +43,8 @@ from guardstream.streams.environment.clock import now_ms
 from guardstream.streams.environment.logs import log
 from guardstream.streams.fairness.fair_queue import FairQueue, Queued
 from guardstream.streams.feed.cursor import KINDS, Cursor, Stored
+from guardstream.streams.idle.mover import Mover
+from guardstream.streams.idle.sqlite_store import SqliteStore
 from guardstream.streams.journal.encoding import encode_out, encode_record
 from guardstream.streams.paging.pager import Pager
 from guardstream.streams.policy.compiling import compiler_for
@@ -100,6 +104,8 @@ class Embedded(Runner):
             if self.engine.partition.policy_fault or self.compiled_policy.settings.input.model:
                 await self._effects.prepare(msgspec.convert(self.engine.policies.kept[-1].document, Policy))
         except BaseException:
+            if hasattr(self, "engine"):
+                self.engine.close()
             self._log.close()
             raise
         self.read_model.place(self._folder / "history.db", self.key)
@@ -114,6 +120,7 @@ class Embedded(Runner):
             self._checkpoint()
         self._failure = "The engine has been closed."
         self.feed.end(self._failure)
+        self.engine.close()
         self._log.close()
 
     async def not_ready(self) -> str | None:
@@ -166,7 +173,11 @@ class Embedded(Runner):
     def _recover(self) -> None:
         """Load the last checkpoint, and judge the later records again. Their output is already stored."""
         with self._log.reading():
-            self.engine = engine = Engine(0, compiler_for(self.key), self._log.state())
+            snapshot = Snapshot(lambda: SqliteStore(self._folder))
+            for rows in self._log.state():
+                snapshot.add(rows)
+            engine = Engine(0, compiler_for(self.key), snapshot)
+        self.engine, self._mover = engine, Mover(engine)
         chain = engine.partition.store(Chain)
         self._saved, saved_seq = engine.position, chain.seq
         for page in self._log.journal(EVERY_OFFSET[self._saved :]):
@@ -270,7 +281,7 @@ class Embedded(Runner):
         return outputs
 
     def _checkpoint(self) -> None:
-        if self.engine.position > self._saved:
+        if self.engine.position > self._saved or self.engine.has_moved_out:
             with self._changing(), self._log.transaction():
                 self._log.save_state(self.engine.checkpoint())
             self._saved = self.engine.position
@@ -284,7 +295,8 @@ class Embedded(Runner):
             yield
         except Exception as error:
             cause = str(error) if isinstance(error, sqlite3.Error) else type(error).__name__
-            self._failure = self._log.fault() or f"The log in {self._folder} cannot be written: {cause}."
+            fault = str(error) if isinstance(error, StoreFailed) else self._log.fault()
+            self._failure = fault or f"The log in {self._folder} cannot be written: {cause}."
             log.error("%s", self._failure)
             raise Unavailable(self._failure) from None
 
@@ -296,6 +308,8 @@ class Embedded(Runner):
             with contextlib.suppress(Unavailable):
                 if self.engine.next_due <= now:
                     self._commit_now(Tick())
+                with self._changing():
+                    self._mover.step()
             if now >= next_checkpoint:
                 next_checkpoint = now + CHECKPOINT_MS
                 with contextlib.suppress(Unavailable, sqlite3.Error):
@@ -303,6 +317,7 @@ class Embedded(Runner):
 
     def _checkpoint_and_expire(self, now: int) -> None:
         if self._failure is not None:
+            self.engine.close()
             self._recover()
         self._checkpoint()
         with self._changing(), self._log.transaction():

@@ -207,8 +207,13 @@ class SqliteLog:
     def policies(self) -> list[bytes]:
         return [record for (record,) in self._rows("SELECT record FROM policies ORDER BY number")]
 
-    def state(self) -> dict[bytes, bytes]:
-        return dict(self._rows("SELECT key, value FROM state"))
+    def state(self) -> Iterator[list[tuple[bytes, bytes]]]:
+        """The last checkpoint, in pages."""
+        query, last, has_more = "SELECT rowid, key, value FROM state WHERE rowid > ? ORDER BY rowid", 0, True
+        while has_more:
+            page, has_more = self._page(_PAGE_BYTES, query, last)
+            yield [(key, value) for _, key, value in page]
+            last = page[-1][0] if page else last
 
     def save_state(self, rows: list[StoredRow]) -> None:
         latest = dict(rows).items()

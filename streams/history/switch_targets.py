@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from typing import cast, get_args
 
-from guardstream.agents.kill_switch.sweep import similar_names
+from guardstream.agents.kill_switch.matches import similar_names
 from guardstream.agents.kill_switch.switches import is_pattern
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.reports import TargetHistory

@@ -1,18 +1,21 @@
 """One partition's stored state, written in transactions that only its latest owner can commit."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from guardstream.agents.engine.checkpoints import PART
 from guardstream.agents.engine.partition import StoredRow
+from guardstream.agents.engine.snapshot import Snapshot
 from guardstream.schemas.errors import GuardstreamError
+from guardstream.streams.idle.sqlite_store import SqliteStore
 from guardstream.streams.journal.encoding import RECORD_BYTES_MAX
 from guardstream.streams.kafka.broker import Broker, read_until
 from guardstream.streams.kafka.framing import Damaged
 from guardstream.streams.kafka.sink import abandon, write
 
-_FETCH_BYTES = 16 << 20
+_FETCH_BYTES = 2 << 20  # All of a worker's partitions may be restored at once, and each holds a fetch.
 
 
 class Changelog:
@@ -22,12 +25,15 @@ class Changelog:
         self._producer: AIOKafkaProducer | None = None
         self._parts = Parts()
 
-    async def take_over(self) -> dict[bytes, bytes]:
-        """Fence the last owner, which aborts what it had open, and then read what it committed."""
+    async def take_over(self, folder: Path | None = None) -> Snapshot:
+        """Fence the last owner, which aborts what it had open, and then read what it committed.
+
+        Idle sessions go to a temporary file, in `folder` if that can be written.
+        """
         self._producer = await self._broker.producer(
             transactional_id=f"{self._tp.topic}-{self._tp.partition}"
         )
-        rows: dict[bytes, bytes] = {}
+        snapshot = Snapshot(lambda: SqliteStore(folder))
         async with self._broker.reader(
             self._tp, isolation_level="read_committed", max_partition_fetch_bytes=_FETCH_BYTES
         ) as reader:
@@ -36,11 +42,9 @@ class Changelog:
                     if type(record) is Damaged:
                         place = f"{record.topic} partition {record.partition} offset {record.offset}"
                         raise GuardstreamError(f"{place}: {record.fault} Sessions' state cannot be restored.")
-                    if record.value is None:
-                        rows.pop(record.key, None)
-                    else:
-                        rows[record.key] = record.value
-        return self._parts.join(rows)
+                snapshot.add((record.key, record.value) for record in records)
+        self._parts.join(snapshot.rows)
+        return snapshot
 
     async def commit(self, rows: list[StoredRow], offsets: dict[TopicPartition, int]) -> None:
         """Store the rows and the group's offsets together, or raise."""

@@ -5,12 +5,14 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from guardstream.agents.engine.engine import Engine
+from guardstream.agents.engine.idle_store import StoreFailed
 from guardstream.agents.engine.outbox import CONTROL_KEY
 from guardstream.schemas.errors import GuardstreamError, Unavailable
 from guardstream.schemas.journal import Entry, Receipt, Record, Reply, Signal, Tick
@@ -18,6 +20,7 @@ from guardstream.schemas.verdicts import Chunk, Kill, Rejected, Verdict
 from guardstream.streams.effects.side_effects import SideEffects
 from guardstream.streams.environment.clock import now_ms
 from guardstream.streams.environment.logs import log
+from guardstream.streams.idle.mover import Mover
 from guardstream.streams.journal.encoding import encode_out
 from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.broker import Broker
@@ -58,6 +61,8 @@ class WorkerResources:
     effects: SideEffects
     accept_loss: bool
     shedder: Shedder = field(default_factory=Shedder)
+    folder: Path | None = None
+    """The data folder, for the temporary files of idle sessions."""
 
     def append(self, key: bytes, record: Record) -> None:
         """Write a record to the journal partition of this key."""
@@ -88,13 +93,13 @@ class PartitionRunner:
         while True:
             try:
                 await self._restore()
-                while self.engine is not None:
-                    await asyncio.sleep(CHECKPOINT_SECONDS * random.uniform(0.8, 1.2))
-                    await self.checkpoint()
+                await self._checkpoint_and_move_out()
+            except StoreFailed as error:
+                self._give_up(error)
             except (KafkaError, Unavailable) as error:
                 log.warning("Partition %d could not be restored (%s).", self.number, type(error).__name__)
             finally:
-                self.engine = None
+                self._drop_engine()
                 self.restored.set()  # Release those who wait for the restore.
                 await self._changelog.close()
             await asyncio.sleep(_RETAKE_SECONDS)
@@ -130,7 +135,7 @@ class PartitionRunner:
                 return
             offsets = self._shared.forwarder.offsets(self.number)
             offsets[self._tp] = engine.position
-            if offsets == self._saved:
+            if offsets == self._saved and not engine.has_moved_out:
                 return
             rows = engine.checkpoint()
             try:
@@ -141,18 +146,51 @@ class PartitionRunner:
                     await self._changelog.commit(rows, offsets)
                 self._saved = offsets
             except BaseException as error:
-                self.engine = None  # Its changed rows were not stored, so it must be restored.
+                self._drop_engine()  # Its changed rows were not stored, so it must be restored.
                 # aiokafka raises AssertionError if the transaction was fenced while it waited.
                 if not isinstance(error, KafkaError | TimeoutError | AssertionError):
                     raise
                 log.warning("Partition %d lost its checkpoint (%s).", self.number, type(error).__name__)
+
+    async def _checkpoint_and_move_out(self) -> None:
+        """Until the engine is lost. Sessions move out in a task of their own, so that neither job delays the other."""
+        moving = asyncio.create_task(self._move_out())
+        try:
+            while self.engine is not None:
+                await asyncio.sleep(CHECKPOINT_SECONDS * random.uniform(0.8, 1.2))
+                await self.checkpoint()
+                if moving.done():
+                    moving.result()
+        finally:
+            moving.cancel()
+
+    async def _move_out(self) -> None:
+        mover = self.engine and Mover(self.engine)
+        try:
+            while mover and self.engine is not None:
+                await asyncio.sleep(mover.step(partitions=len(self._shared.forwarder.owned)))
+        except StoreFailed as error:
+            self._give_up(error)
+
+    def _give_up(self, error: StoreFailed) -> None:
+        log.error("Partition %d answers nothing until it is restored. %s", self.number, error)
+        self._drop_engine()
+
+    def _drop_engine(self) -> None:
+        engine, self.engine = self.engine, None
+        if engine is not None:
+            engine.close()
 
     def _apply(self, engine: Engine, entries: Iterable[Entry]) -> None:
         """Never awaits, so a checkpoint cannot see half of a batch."""
         if self.is_stopping:
             return
         shared = self._shared
-        engine.apply(shared.shedder.metered(entries))
+        try:
+            engine.apply(shared.shedder.metered(entries))
+        except StoreFailed as error:
+            self._give_up(error)
+            return
         batch = engine.out.drain()
         by_kind: dict[type, list[tuple[bytes, bytes]]] = defaultdict(list)
         for key, item in batch.items:
@@ -187,7 +225,7 @@ class PartitionRunner:
 
     async def _restore(self) -> None:
         shared = self._shared
-        engine = Engine(self.number, compiler_for(shared.key), await self._changelog.take_over())
+        engine = Engine(self.number, compiler_for(shared.key), await self._changelog.take_over(shared.folder))
         await self._check_nothing_lost(engine)
         async with shared.broker.reader(group_id=shared.broker.topics.group) as group:
             for tp in shared.forwarder.sources(self.number):
@@ -199,7 +237,10 @@ class PartitionRunner:
         self.tick(resumed=True, since=engine.partition.clock or None)
         shared.effects.perform(engine, engine.out.drain())
         log.info(
-            "Partition %d: %d sessions, from offset %d.", self.number, len(engine.sessions), engine.position
+            "Partition %d: %d sessions, from offset %d.",
+            self.number,
+            engine.partition.sessions.count,
+            engine.position,
         )
 
     async def _check_nothing_lost(self, engine: Engine) -> None:

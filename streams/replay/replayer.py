@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from guardstream.agents.engine import expiry, judging, ordering
 from guardstream.agents.engine.checkpoints import dump_session
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
+from guardstream.agents.engine.idle import IdleSessions
+from guardstream.agents.engine.idle_store import DictStore
 from guardstream.agents.engine.outbox import Item, NoAudit
 from guardstream.agents.engine.partition import Partition
 from guardstream.agents.engine.state import Session
@@ -23,8 +25,8 @@ class Replayer:
     """Breakers, which count across sessions, do not run here."""
 
     def __init__(self, policy: CompiledPolicy) -> None:
-        self._partition = Partition(0, policy)
         self._codec = compiler_for(policy.key).codec
+        self._partition = Partition(0, policy, IdleSessions(DictStore(), self._codec))
         self._input = policy.settings.input
         self.out = self._partition.out
         self.out.audit = NoAudit()

@@ -2,6 +2,10 @@
 against a broker in memory, through crashes, zombies, lost acknowledgements, policy changes and clock jumps.
 One tenant brings fuzzed control records and framing, and some of its queries and deadlines raise.
 
+With visitors (see `visitors.py`), each worker also moves sessions out of memory at random, and all that the workers
+send must be what one engine gives that keeps them there. `simulate_moving` makes that comparison alone, so it can
+also vary limits, expiry and the policy in shadow. The command runs both.
+
     python -m tests.support.simulation --seeds 10000
 """
 
@@ -18,14 +22,24 @@ from unittest import mock
 from aiokafka.errors import KafkaConnectionError, ProducerFenced
 
 from guardstream.agents.approvals import holds
-from guardstream.agents.engine import control
+from guardstream.agents.engine import control, copying
+from guardstream.agents.engine.engine import Engine
+from guardstream.agents.engine.idle_store import read_idle
+from guardstream.agents.engine.snapshot import Snapshot
+from guardstream.agents.kill_switch import sweep
 from guardstream.client.testing import KEY, START_MS, as_policy
 from guardstream.schemas.journal import Tick
+from guardstream.schemas.reading import read_record
 from guardstream.schemas.topics import Topics
+from guardstream.schemas.verdicts import Verdict
+from guardstream.streams.idle.mover import Mover
+from guardstream.streams.idle.sqlite_store import SqliteStore
+from guardstream.streams.journal.encoding import encode_out, encode_record
 from guardstream.streams.kafka import journal, partition, sink
+from guardstream.streams.policy.compiling import compiler_for
 from guardstream.streams.policy.publishing import policy_change
 
-from . import poison
+from . import poison, visitors
 from .witness import POLICY, Crowd, check
 
 TOPICS = Topics()
@@ -35,9 +49,12 @@ JOURNAL = TOPICS["journal"]
 class World:
     """The broker. It does what Kafka promises, and everything else that Kafka may do."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, with_visitors):
         self.dice, self.now = random.Random(seed), START_MS
-        self.logs, self.rows, self.epoch = defaultdict(list), {}, 0
+        self.logs, self.rows, self.epoch, self.idle_rows = defaultdict(list), {}, 0, 0
+        self.with_visitors = with_visitors
+        self.moving = with_visitors and self.dice.choice([0, 0.02, 0.3])
+        """How often a worker moves sessions out of memory, besides those that it chooses itself."""
 
     async def lag(self):
         for _ in range(self.dice.choice([0, 0, 1, 2, 8])):
@@ -123,10 +140,11 @@ class Changelog:
     def __init__(self, world):
         self.world = world
 
-    async def take_over(self):
+    async def take_over(self, folder):
         self.epoch = self.world.epoch = self.world.epoch + 1
         await self.world.lag()
-        return dict(self.world.dice.sample(sorted(self.world.rows.items()), len(self.world.rows)))
+        rows = self.world.dice.sample(sorted(self.world.rows.items()), len(self.world.rows))
+        return Snapshot(SqliteStore).add(rows)
 
     async def commit(self, rows, offsets):
         await self.world.lag()
@@ -134,6 +152,7 @@ class Changelog:
             raise ProducerFenced
         roll = self.world.dice.random()
         if roll > 0.03:
+            self.world.idle_rows += sum(read_idle(row or b"") is not None for _, row in rows)
             self.world.rows = {k: v for k, v in {**self.world.rows, **dict(rows)}.items() if v is not None}
         if roll < 0.06:
             raise KafkaConnectionError
@@ -146,7 +165,7 @@ class Worker:
     def __init__(self, world):
         self.world, self.position, self.tasks = world, 0, []
         broker = SimpleNamespace(topics=TOPICS, producer=world.producer, reader=world.reader)
-        forwarder = SimpleNamespace(mergers=[None], offsets=lambda _: {}, sources=lambda _: [])
+        forwarder = SimpleNamespace(mergers=[None], owned={0}, offsets=lambda _: {}, sources=lambda _: [])
         sinks = (
             sink.Sink(broker, journal.fill, lambda _, *written: self.partition.judge_written(*written)),
             sink.Sink(broker, sink.fill_bytes),
@@ -155,7 +174,7 @@ class Worker:
         self.partition = partition.PartitionRunner(
             0, partition.WorkerResources(broker, KEY, self, forwarder, world, *sinks, effects, False)
         )
-        self.sinks = sinks
+        self.sinks, self.has_failed_disk = sinks, None
         for job in (*(one.run() for one in sinks), self.partition.run(), self.fetch()):
             self.start(job)
 
@@ -173,8 +192,19 @@ class Worker:
             records = self.world.logs[JOURNAL][self.position : self.position + self.world.dice.randint(1, 30)]
             self.position += len(records)
             await asyncio.sleep(0)
+            engine, moving = self.partition.engine, self.world.moving
+            if engine and moving and self.world.dice.random() < moving:
+                self.move_out(engine)
             if records:
                 await self.partition.judge_fetched(records)
+
+    def move_out(self, engine):
+        """Now and then the disk fails afterwards, and it is for the worker to find that out."""
+        if engine is not self.has_failed_disk:
+            _move_some_out(engine, self.world.dice)
+            if self.world.dice.random() < 0.005:
+                engine.partition.idle.store.close()
+                self.has_failed_disk = engine
 
     @property
     def is_idle(self):
@@ -193,6 +223,25 @@ class Worker:
                 raise outcome
 
 
+def _move_some_out(engine, dice):
+    for one in filter(None, (engine, engine.candidate)):
+        one.move_out([key for key in sorted(one.sessions) if dice.random() < 0.6])
+
+
+def _sent(engine):
+    """All that the engine has given since the last call, as it would be sent."""
+    batch = engine.out.drain()
+    return [encode_out(item) for _, item in batch.items] + [raw for _, raw in batch.audit]
+
+
+def _compare_with_one_engine(world):
+    engine = Engine(0, compiler_for(KEY))
+    engine.apply(journal.entries(world.logs[JOURNAL]))
+    topics = "verdicts", "chunks", "kills", "rejected", "replies", "audit"
+    differing = {record.value for name in topics for record in world.logs[TOPICS[name]]} ^ {*_sent(engine)}
+    assert not differing, f"the workers differ from one engine: {sorted(differing)[:4]}"
+
+
 async def _pause(seconds):
     """Stands in for the sleeps of a partition and a sink, so that time passes only by the dice."""
     for _ in range(int(seconds * 25)):
@@ -202,7 +251,7 @@ async def _pause(seconds):
 async def _run(world, steps):
     dice, crowd, workers, sent = world.dice, Crowd(world.dice), [Worker(world)], []
     world.write_journal(policy_change(as_policy(POLICY)))
-    tickets = set()
+    tickets, others = set(), visitors.Visitors(dice, alone=False)
 
     def outs(name, start=0):
         return [json.loads(record.value) for record in world.logs[TOPICS[name]][start:]]
@@ -230,6 +279,8 @@ async def _run(world, steps):
             for record in crowd.act(outs("verdicts", crowd.heard) if roll < 0.48 else []):
                 sent.append((record, (1, len(sent), START_MS)))
                 world.write_journal(*sent[-1])
+        for record in others.act(world.now) if world.with_visitors and dice.random() < 0.3 else ():
+            world.write_journal(record)
         await world.lag()
     while len(workers) > 1:
         await workers.pop(0).kill()
@@ -237,13 +288,19 @@ async def _run(world, steps):
         world.now += 2_000_000
         world.write_journal(Tick())
         while not workers[0].is_idle:
+            assert not any(task.done() for task in workers[0].tasks), workers[0].tasks
             await asyncio.sleep(0)
     await workers[0].kill()
     audit = [(0, record.value) for record in world.logs[TOPICS["audit"]]]
     replies = {reply["ticket"]: reply for reply in outs("replies") if reply["type"] == "reply"}
     assert tickets <= replies.keys(), "a record was never answered"
     errors = Counter(errors=sum("error" in reply for reply in replies.values()))
-    return errors + check(crowd, outs("verdicts") + outs("chunks") + outs("kills"), audit, KEY)
+    seen = errors + check(crowd, outs("verdicts") + outs("chunks") + outs("kills"), audit, KEY)
+    if world.with_visitors:
+        _compare_with_one_engine(world)
+    if not world.moving:
+        seen.update(chosen=world.idle_rows)
+    return seen
 
 
 def _failing(function, fails):
@@ -258,9 +315,13 @@ def _failing(function, fails):
     return wrapped
 
 
-def simulate(seed, steps=290):
+def _sweeping(at_once):
+    return mock.patch.multiple(sweep, SESSIONS_AT_ONCE=at_once, SESSIONS_AT_A_TICK=at_once)
+
+
+def simulate(seed, steps=290, with_visitors=False):
     """Returns counts of what happened, or raises with the seed."""
-    world = World(seed)
+    world = World(seed, with_visitors)
     paused = SimpleNamespace(**{**vars(asyncio), "sleep": _pause})
     serve = _failing(
         control.serve,
@@ -271,12 +332,65 @@ def simulate(seed, steps=290):
         mock.patch.object(control, "serve", serve),
         mock.patch.object(holds, "answer", answer),
         mock.patch.multiple(partition, Changelog=world.changelog, asyncio=paused, random=world.dice),
+        mock.patch.object(partition, "Mover", lambda engine: Mover(engine, lambda: world.now / 1000)),
         mock.patch.object(sink, "asyncio", paused),
+        _sweeping(2 if seed % 2 else 2000),
     ):
         try:
             return asyncio.run(_run(world, steps))
         except Exception as error:
             raise AssertionError(f"seed {seed}: {type(error).__name__}: {error}") from error
+
+
+def simulate_moving(seed, steps=300):
+    """One engine moves sessions out, crashes and is restored, beside one that does none of that."""
+    dice, seen = random.Random(seed), Counter()
+    traffic, now = visitors.Visitors(dice, alone=True), START_MS
+    plain, moving = Engine(0, compiler_for(KEY)), Engine(0, compiler_for(KEY), Snapshot(SqliteStore))
+    log, changelog, records = [], [], [visitors.policy(dice)]
+    with (
+        _sweeping(dice.choice([1, 3, 2000])),
+        mock.patch.object(copying, "SESSIONS_AT_ONCE", dice.choice([1, 3, 500])),
+    ):
+        for _ in range(steps):
+            log += [(now, encode_record(record)) for record in records]
+            plain.apply(_entries(log, plain.position))
+            moving.apply(_entries(log, moving.position))
+            traffic.hear(item for _, item in plain.out.batch.items if type(item) is Verdict)
+            assert not plain.out.batch.faults, f"seed {seed}: {plain.out.batch.faults}"
+            expected, sent = _sent(plain), _sent(moving)
+            assert sent == expected, f"seed {seed}: {records} gave {sent}, and not {expected}"
+            assert _charges(moving) == _charges(plain), f"seed {seed}: {records} left other charges"
+            seen.update(idle=len(plain.sessions) - len(moving.sessions))
+            if dice.random() < 0.4:
+                _move_some_out(moving, dice)
+            if dice.random() < 0.2:
+                changelog.append(moving.checkpoint())
+            if dice.random() < 0.04:
+                moving.close()
+                snapshot = Snapshot(SqliteStore)
+                for rows in changelog:
+                    snapshot.add(rows)
+                moving = Engine(0, compiler_for(KEY), snapshot)
+                moving.apply(_entries(log, moving.position))
+                moving.out.drain()
+            now += dice.choice([0] * 10 + [1, 900] * 10 + [7000, 7000, 50_000])
+            records = traffic.act(now)
+    changelog.append(moving.checkpoint())
+    moving.close()
+    stored = {key for key, row in dict(row for rows in changelog for row in rows).items() if row}
+    assert stored == {key for key, row in plain.checkpoint() if row}, f"seed {seed}: other rows are stored"
+    return seen
+
+
+def _entries(log, start):
+    return [
+        (at, time, read_record(raw), None, f"test:{at}") for at, (time, raw) in enumerate(log[start:], start)
+    ]
+
+
+def _charges(engine):
+    return {tenant: (usage.count, usage.size) for tenant, usage in engine.partition.sessions.usage.items()}
 
 
 if __name__ == "__main__":
@@ -285,5 +399,6 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     options = parser.parse_args()
     logging.disable()
-    results = [simulate(seed) for seed in range(options.first, options.first + options.seeds)]
+    seeds = range(options.first, options.first + options.seeds)
+    results = [simulate(seed, with_visitors=True) + simulate_moving(seed) for seed in seeds]
     print(f"{len(results)} seeds passed:", dict(sum(results[1:], results[0])))

@@ -5,18 +5,19 @@ from collections import Counter
 import pytest
 
 from guardstream.agents.approvals import holds
-from guardstream.agents.engine import engine
+from guardstream.agents.engine import adjustments, engine
 from guardstream.agents.kill_switch.state import SwitchStore
 from guardstream.agents.output_guard.state import ANSWER
+from guardstream.streams.idle.sqlite_store import SqliteStore
 from guardstream.streams.kafka.sink import Sink
 
 from support import simulation
-from support.simulation import simulate
+from support.simulation import simulate, simulate_moving
 
 
 def test_seeds():
     seen = sum(map(simulate, range(20)), Counter())
-    assert min(seen[what] for what in ("repeats", "tokens", "kills", "errors")) > 10
+    assert min(seen[what] for what in ("repeats", "tokens", "kills", "errors", "chosen")) > 10
 
 
 def checkpoints_ahead_of_verdicts(patch):
@@ -79,3 +80,24 @@ def test_a_broken_engine_is_caught(monkeypatch, fault):
             simulate(seed)
     monkeypatch.undo()
     assert simulate(seed), "the same seed passes once the engine is whole"
+
+
+def test_moving_sessions_out_changes_nothing():
+    assert sum(map(simulate_moving, range(5)), Counter())["idle"] > 1000
+    assert all(simulate(seed, with_visitors=True) for seed in range(4))
+
+
+@pytest.mark.parametrize(
+    "owner, name, broken",
+    [
+        (SqliteStore, "places", lambda *_: iter(())),
+        (SqliteStore, "keys", lambda *_: []),
+        (adjustments.Adjustments, "catch_up", lambda *_: None),
+    ],
+    ids=["switches", "erasure", "policies"],
+)
+def test_an_engine_that_overlooks_idle_sessions_is_caught(monkeypatch, owner, name, broken):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=r"seed \d+: "):
+        for seed in range(300):
+            simulate_moving(seed)

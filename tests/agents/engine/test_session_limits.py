@@ -134,6 +134,7 @@ def test_a_breaker_that_has_stopped_too_many_subjects_stops_their_tenant(monkeyp
 @pytest.mark.parametrize("is_lifted", [False, True])
 def test_a_switch_on_very_many_runs_stops_them_a_few_at_a_time(monkeypatch, is_lifted):
     monkeypatch.setattr(sweep, "SESSIONS_AT_ONCE", 3)
+    monkeypatch.setattr(sweep, "SESSIONS_AT_A_TICK", 3)
     driver = Driver()
     for n in range(10):
         driver.send("step", session=f"s{n}", run="r")
@@ -143,7 +144,7 @@ def test_a_switch_on_very_many_runs_stops_them_a_few_at_a_time(monkeypatch, is_l
     driver.crash()
     if is_lifted:
         driver.resume("tenant", "default")
-    while not is_lifted and driver.engine.next_due <= driver.now_ms:
+    while driver.engine.next_due <= driver.now_ms:
         assert len(driver.advance(0)) <= 3
     assert sorted(out.session for out in driver.outs if isinstance(out, Kill)) == [f"s{n}" for n in range(10)]
 

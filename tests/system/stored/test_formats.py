@@ -3,6 +3,7 @@
 Its state rows and audit records are the very ones that a worker stores in Kafka.
 """
 
+import gzip
 import shutil
 import time
 
@@ -12,13 +13,14 @@ import pytest
 from guardstream.agents.audit.appeals import Appeals
 from guardstream.agents.audit.chain import decode_record, derive_chain_key, has_own_mac
 from guardstream.agents.audit.verifier import ChainVerifier
+from guardstream.agents.engine.checkpoints import CHECKPOINT_FORMAT, HEAD
 from guardstream.agents.engine.engine import Engine
 from guardstream.agents.engine.state import SESSION_BYTES_MAX
-from guardstream.client.testing import KEY
+from guardstream.client.testing import KEY, Driver
 from guardstream.schemas.audit import AUDIT_FORMAT, AuditQuery
 from guardstream.schemas.journal import AppealsQuery, Receipt, Reply
 from guardstream.schemas.reading import read_record
-from guardstream.schemas.verdicts import Out
+from guardstream.schemas.verdicts import Kill, Out
 from guardstream.streams.embedded.runner import Embedded
 from guardstream.streams.history import timelines
 from guardstream.streams.journal.events import read_submitted
@@ -112,6 +114,25 @@ def test_a_released_checkpoint_goes_on_as_it_did_in_that_release(records_between
         [one.session, one.event, one.decision] for one in map(decode_record, audit) if one.kind == "shadow"
     ]
     assert in_shadow == stored["shadow"] != []
+
+
+def test_a_checkpoint_of_format_2_keeps_its_taint_and_finishes_its_sweep():
+    """A switch on the agent `mailer` had stopped the first two of seven runs."""
+    driver = Driver()
+    driver.rows = msgspec.msgpack.decode(
+        gzip.decompress((STORED / "format-2-checkpoint.msgpack.gz").read_bytes())
+    )
+    while len(driver._journal) < msgspec.json.decode(driver.rows[HEAD])["position"]:
+        driver.advance(0)
+    for _ in range(2):
+        driver.crash()
+        driver.engine.move_out(list(driver.engine.sessions))
+        driver.checkpoint()
+    assert [out.session for out in driver.advance(0) if type(out) is Kill] == [f"s{n}" for n in range(2, 7)]
+    assert driver.decide("action", session="taint", tool="send", args={"to": "eve@evil.example"}) == "hold"
+    driver.checkpoint()
+    assert driver.crash() == [] and driver.engine.next_due > driver.now_ms
+    assert msgspec.json.decode(driver.rows[HEAD])["format"] == CHECKPOINT_FORMAT
 
 
 def test_a_session_of_format_1_is_measured_when_it_is_loaded():

@@ -1,0 +1,146 @@
+"""Where a partition keeps the sessions that have moved out of memory, and the form in which they are kept.
+
+The engine does no I/O, so its runner gives it an `IdleStore`. A store is only a copy: the checkpoint has the
+same rows, and a restore fills a new store from them.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from guardstream.agents.engine.state import Row
+from guardstream.schemas.errors import Unavailable
+from guardstream.schemas.verdicts import EVERY_TENANT
+
+Label = tuple[str, str, int]
+"""A scope, a name by which a session can be found in it, and a count that can be summed over sessions."""
+
+Place = tuple[str, bytes]
+"""A label's name and its session's key. Searches go in this order."""
+
+
+class IdleRow(Row, tag="idle"):
+    """A packed session, beside all that must be known of it without unpacking it."""
+
+    now: int
+    """The time of its latest event."""
+    size: int
+    """What its tenant has been charged for it."""
+    adjusted: int
+    """The number of the last change of policy that it was adjusted to."""
+    labels: list[Label]
+    session: bytes
+
+
+_decode = msgspec.msgpack.Decoder(IdleRow).decode
+_TAG = msgspec.msgpack.encode("idle")
+
+
+def read_idle(row: bytes) -> IdleRow | None:
+    """None for any other row, or a damaged one."""
+    try:
+        return _decode(row) if row.startswith(_TAG, 1) else None
+    except ValueError:
+        return None
+
+
+class Search(NamedTuple):
+    """Which labels are meant."""
+
+    tenant: str
+    """One tenant, or `*`."""
+    scope: str
+    name: str | None = None
+    containing: str = ""
+    shorter_than: int | None = None
+
+
+def key_range(tenant: str) -> tuple[bytes, bytes]:
+    """The keys of a tenant's sessions, or with `*` of all, lie between these two."""
+    if "/" in tenant:  # no tenant has such a name, and it would match the start of another's sessions
+        return b"", b""
+    first = b"" if tenant == EVERY_TENANT else f"{tenant}/".encode()
+    return first, first + b"\xff"
+
+
+class StoreFailed(Unavailable):
+    """The store cannot be read or written. Its engine must not be used again, and is restored."""
+
+
+class IdleStore(Protocol):
+    """Each method may raise `StoreFailed`. Do not change the store while reading from an iterator."""
+
+    def put(self, rows: Iterable[tuple[bytes, IdleRow]]) -> None:
+        """None of these keys is in the store yet."""
+
+    def get(self, key: bytes) -> IdleRow | None: ...
+
+    def take(self, key: bytes) -> IdleRow | None:
+        """Remove a session, if it is there, and leave none of its text on disk."""
+
+    def by_age(self) -> Iterator[tuple[int, bytes, int]]:
+        """Each session's `now`, key and size, the oldest first."""
+
+    def keys(self, tenant: str) -> list[bytes]:
+        """Of one tenant, or of `*`."""
+
+    def next_keys(self, after: bytes, most: int) -> list[bytes]:
+        """In order."""
+
+    def places(self, search: Search, after: Place) -> Iterator[Place]:
+        """Those of the labels that are meant, in order."""
+
+    def names(self, search: Search) -> Iterator[str]:
+        """Those of the labels that are meant, in order, and each once."""
+
+    def total(self, search: Search) -> int:
+        """The sum of the labels' counts."""
+
+    def close(self) -> None: ...
+
+
+class DictStore:
+    """For an engine that keeps everything in memory anyway, as in a replay or a test."""
+
+    def __init__(self) -> None:
+        self._rows: dict[bytes, IdleRow] = {}
+
+    def put(self, rows: Iterable[tuple[bytes, IdleRow]]) -> None:
+        self._rows.update(rows)
+
+    def get(self, key: bytes) -> IdleRow | None:
+        return self._rows.get(key)
+
+    def take(self, key: bytes) -> IdleRow | None:
+        return self._rows.pop(key, None)
+
+    def by_age(self) -> Iterator[tuple[int, bytes, int]]:
+        return iter(sorted((row.now, key, row.size) for key, row in self._rows.items()))
+
+    def keys(self, tenant: str) -> list[bytes]:
+        first, last = key_range(tenant)
+        return [key for key in self._rows if first <= key < last]
+
+    def next_keys(self, after: bytes, most: int) -> list[bytes]:
+        return sorted(key for key in self._rows if key > after)[:most]
+
+    def places(self, search: Search, after: Place) -> Iterator[Place]:
+        return iter(sorted(place for place, _ in self._found(search) if place > after))
+
+    def names(self, search: Search) -> Iterator[str]:
+        return iter(sorted({name for (name, _), _ in self._found(search)}))
+
+    def total(self, search: Search) -> int:
+        return sum(count for _, count in self._found(search))
+
+    def close(self) -> None:
+        self._rows.clear()
+
+    def _found(self, search: Search) -> Iterator[tuple[Place, int]]:
+        for key in self.keys(search.tenant):
+            for scope, name, count in self._rows[key].labels:
+                is_meant = scope == search.scope and search.name in (None, name)
+                is_short = search.shorter_than is None or len(name) < search.shorter_than
+                if is_meant and search.containing in name and is_short:
+                    yield (name, key), count

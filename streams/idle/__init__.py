@@ -1,0 +1,1 @@
+"""Moves idle sessions out of memory, for both runners."""
