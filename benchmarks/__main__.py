@@ -22,6 +22,7 @@ with tempfile.TemporaryDirectory() as nemo:
         ("worst_case",),
         ("interfaces",),
         ("scale",),
+        ("gateways",),
         ("history",),
     ):
         print(f"\n== {part}", flush=True)

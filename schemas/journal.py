@@ -69,6 +69,26 @@ class SessionQuery(Control, tag="session_query"):
     session: str
 
 
+class Watch(SessionQuery, tag="watch"):
+    """Asks a worker where a session's verdicts and chunks are stored, and to send the later ones on a channel.
+
+    With no channel it only asks the first. With no session it only renews the channel.
+    """
+
+    channel: str = ""
+    number: int = 0
+    """It rises, so that the order in which they arrive does not matter."""
+    dropped: list[bytes] = []
+    """The keys of sessions that are no longer read."""
+
+
+class EarlierSpans(SessionQuery, tag="earlier_spans"):
+    """A worker's note of where a long session's earlier verdicts or chunks are stored."""
+
+    kind: str
+    spans: list[int]
+
+
 class ApprovalsQuery(Control, tag="approvals_query"):
     """Asks a partition for a page of its open requests, of one tenant or of `*`; with `hold`, for that one."""
 
@@ -218,11 +238,12 @@ class StatsQuery(Control, tag="stats_query"):
     since: int = 0
 
 
-Query = SessionQuery | ApprovalsQuery | ToolsQuery | PolicyQuery | AppealsQuery | PagingQuery | StatsQuery
-Order = SwitchChange | PolicyChange | Review | Erase | AppealFiled | AppealLabelled
-Record = (
-    Event | Tick | Unreadable | Score | Signal | Delivery | PageTest | TokenMinted | Reveal | Order | Query
+Query = (
+    SessionQuery | Watch | ApprovalsQuery | ToolsQuery | PolicyQuery | AppealsQuery | PagingQuery | StatsQuery
 )
+Order = SwitchChange | PolicyChange | Review | Erase | AppealFiled | AppealLabelled
+Report = Score | Signal | Delivery | EarlierSpans
+Record = Event | Tick | Unreadable | Report | PageTest | TokenMinted | Reveal | Order | Query
 
 
 def key_of(record: Record) -> bytes | None:

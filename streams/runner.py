@@ -6,8 +6,8 @@ A runner appends records to the journal, waits for the engine's replies, and rea
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from typing import Self, TypeVar
 
 import msgspec
@@ -20,7 +20,7 @@ from guardstream.agents.kill_switch.switches import Switches
 from guardstream.agents.policy import Policy
 from guardstream.schemas.approvals import ReviewForm, ReviewReport
 from guardstream.schemas.errors import Unavailable
-from guardstream.schemas.events import Event
+from guardstream.schemas.events import Event, session_key
 from guardstream.schemas.journal import (
     Answer,
     AppealsQuery,
@@ -41,7 +41,7 @@ from guardstream.streams.control.enforcer import Enforcer
 from guardstream.streams.control.kill_switches import KillSwitches
 from guardstream.streams.fairness.throttle import Throttle
 from guardstream.streams.feed.cursor import Cursor, Stored
-from guardstream.streams.feed.subscriptions import Feed
+from guardstream.streams.feed.subscriptions import Feed, FeedReader
 from guardstream.streams.history.read_model import AuditReader, ReadModel
 from guardstream.streams.journal.events import Submitted, read_submitted
 from guardstream.streams.journal.replies import PendingReplies
@@ -257,7 +257,19 @@ class Runner(ABC):
         return self.partitions if await self.not_ready() is None else 0
 
     async def start_feed(self) -> None:  # noqa: B027
-        """Return once `feed` gets everything that is emitted from now on."""
+        """Return once the readers of tenants get every verdict that is emitted from now on."""
+
+    @asynccontextmanager
+    async def watch(
+        self, tenant: str, session: str, cursor: Cursor
+    ) -> AsyncIterator[tuple[AsyncGenerator[Stored], FeedReader]]:
+        """A session's `history`, and a reader of all that follows it. The two may overlap.
+
+        This or the reader may raise `Interrupted`.
+        """
+        with self.feed.subscribe(session_key(tenant, session)) as live:
+            async with aclosing(self.history(tenant, session, cursor)) as history:
+                yield history, live
 
     def delete_history(self, order: Erase) -> None:  # noqa: B027
         """Delete the stored records of erased sessions. On Kafka they stay until they expire."""

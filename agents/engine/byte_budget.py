@@ -42,4 +42,5 @@ def note_change(session: Session, size: int) -> None:
     """The session may have grown or shrunk by about this much."""
     session.unmeasured += size
     if session.unmeasured > _UNMEASURED_BYTES_MIN and session.unmeasured > session.size >> 3:
-        session.size, session.unmeasured = len(dump_session(session)), 0
+        size = len(dump_session(session)) - len(dump_session(session.output_spans))
+        session.size, session.unmeasured = size, 0

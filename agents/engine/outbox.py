@@ -127,13 +127,13 @@ class Outbox:
         if first is not None and len(answer.verdicts) > 1:
             answer.verdicts.sort(key=lambda verdict: verdict.event != first)
         reply = Reply(ticket, answer) if data is None else Reply(ticket, answer, Raw(json.encode(data)))
-        self.batch.items.append((_reply_key(ticket), reply))
+        self.batch.items.append((reply_key(ticket), reply))
         return answer
 
     def reply_with_error(self, ticket: str, message: str) -> None:
-        self.batch.items.append((_reply_key(ticket), Reply(ticket, Answer([], [], []), error=message)))
+        self.batch.items.append((reply_key(ticket), Reply(ticket, Answer([], [], []), error=message)))
 
 
-def _reply_key(ticket: str) -> bytes:
+def reply_key(ticket: str) -> bytes:
     """A ticket begins with the name of the process that waits for it."""
     return ticket.partition(":")[0].encode()

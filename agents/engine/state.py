@@ -194,6 +194,9 @@ class Session(Row, tag=SESSION_FORMAT):
     """The stream agents' deadlines: see `Deadline` in `slots.py`."""
     states: dict[str, Any] = {}
 
+    output_spans: dict[str, list[int]] | None = None
+    """Where a Kafka worker has stored its verdicts and chunks. It differs between runs, so no decision may use it."""
+
     @property
     def has_deadlines(self) -> bool:
         return bool(self.waiting or self.streams or self.timers or self.scoring)

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from guardstream.schemas.errors import GuardstreamError
-from guardstream.service import terminal
 from guardstream.service.cli import identity, options
 
 
@@ -21,6 +20,19 @@ def serve(
     partitions: options.Partitions = None,
     replicas: options.Replicas = None,
     retention_days: options.Retention = 7,
+    processes: Annotated[
+        int,
+        Option(
+            min=1, envvar="GUARDSTREAM_PROCESSES", help="With --broker, how many processes serve the port."
+        ),
+    ] = 1,
+    history: Annotated[
+        bool,
+        Option(
+            envvar="GUARDSTREAM_HISTORY",
+            help="Keep the history that the console and searches use. On Kafka that reads the whole cluster's audit.",
+        ),
+    ] = True,
     upstream: Annotated[
         str | None,
         Option(
@@ -52,74 +64,47 @@ def serve(
     jwt_roles_claim: identity.RolesClaim = None,
 ) -> None:
     """Run the HTTP gateway and the console. Without --broker the engine is embedded."""
-    import asyncio
+    from guardstream.service.gateway.processes import shared_metrics
 
-    from guardstream.service.gateway.access import Access
-    from guardstream.service.gateway.app import make_app
-    from guardstream.service.gateway.provider import Provider
-    from guardstream.service.gateway.server import listen, serve_until_stopped
-    from guardstream.streams.embedded.runner import Embedded
-    from guardstream.streams.environment import data_folder, keys
-    from guardstream.streams.policy.publishing import describe_report
-    from guardstream.streams.runner import Runner
+    if processes > 1 and not broker:
+        raise GuardstreamError("--processes needs --broker: the embedded engine runs in one process.")
+    with shared_metrics() if processes > 1 else nullcontext():
+        from guardstream.service.cli.gateway import Gateway
+        from guardstream.service.gateway.provider import Provider
+        from guardstream.streams.embedded.runner import Embedded
+        from guardstream.streams.environment import keys
+        from guardstream.streams.runner import Runner
 
-    provider = None
-    if jwks:
-        if not (jwt_issuer and jwt_audience and all((*jwt_issuer, *jwt_audience))):
-            raise GuardstreamError("--jwks needs --jwt-issuer and --jwt-audience.")
-        rules = identity.claim_rules(
-            jwt_claim_prefix, jwt_name_claim, jwt_tenant_claim, jwt_tenant, jwt_role_claim, jwt_role, jwt_roles_claim
-        )  # fmt: skip
-        provider = Provider(jwks, jwt_issuer, jwt_audience, rules)
-    key, offered = keys.load_key(data), options.load(policy) if policy else None
-    runner: Runner = Embedded(data, offered, retention_days)
-    if broker:
-        from guardstream.streams.kafka.broker import Broker
-        from guardstream.streams.kafka.layout import TopicOptions
-        from guardstream.streams.kafka.remote import Remote
+        provider = None
+        if jwks:
+            if not (jwt_issuer and jwt_audience and all((*jwt_issuer, *jwt_audience))):
+                raise GuardstreamError("--jwks needs --jwt-issuer and --jwt-audience.")
+            rules = identity.claim_rules(
+                jwt_claim_prefix, jwt_name_claim, jwt_tenant_claim, jwt_tenant,
+                jwt_role_claim, jwt_role, jwt_roles_claim,
+            )  # fmt: skip
+            provider = Provider(jwks, jwt_issuer, jwt_audience, rules)
+        key, offered = keys.load_key(data), options.load(policy) if policy else None
 
-        runner = Remote(
-            Broker.from_environment(broker, prefix),
-            key,
-            TopicOptions(partitions, replicas, retention_days),
-            data,
-        )
+        def make_runner() -> Runner:
+            if not broker:
+                return Embedded(data, offered, retention_days)
+            from guardstream.streams.kafka.broker import Broker
+            from guardstream.streams.kafka.layout import TopicOptions
+            from guardstream.streams.kafka.remote import Remote
 
-    proxy = None
-    if upstream or proxy_config:
-        from guardstream.service.model_proxy.proxy import ModelProxy
-        from guardstream.service.model_proxy.settings import load_settings
+            wanted = TopicOptions(partitions, replicas, retention_days)
+            return Remote(Broker.from_environment(broker, prefix), key, wanted, data)
 
-        proxy = ModelProxy(load_settings(proxy_config, upstream), runner)
+        models = None
+        if upstream or proxy_config:
+            from guardstream.service.model_proxy.settings import load_settings
 
-    async def work() -> None:
-        if provider is not None:
-            await provider.refresh()
-        async with runner, proxy or nullcontext():
-            runner.read_model.follow()
-            with listen(host, port) as listener:
-                if offered is not None:
-                    terminal.say(
-                        describe_report(
-                            await runner.publish_policy(offered, author="serve", reason="Given at start-up")
-                        )
-                    )
-                token, is_new = keys.ensure_secret(keys.TOKEN_VARIABLE, data)
-                if is_new:
-                    terminal.say(f"Made a token, kept in {data / 'token'}: ", (token, "bold"))
-                origins = [origin.rstrip("/") for origin in allow_origin or ()]
-                access = Access(key, token, provider)
-                app = make_app(runner, access, origins, proxy.operations() if proxy else ())
-                address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-                refreshing = asyncio.create_task(access.keep_current())
-                with data_folder.serving(data, f"http://{address}"):
-                    terminal.say(
-                        f"Listening on http://{address} ({f'Kafka at {broker}' if broker else 'embedded'})"
-                    )
-                    await serve_until_stopped(app, runner, listener)
-                refreshing.cancel()
-
-    options.run(work())
+            models = load_settings(proxy_config, upstream)
+        origins = [origin.rstrip("/") for origin in allow_origin or ()]
+        engine = f"Kafka at {broker}" if broker else "embedded"
+        gateway = Gateway(make_runner, engine, host, port, data, offered, provider, models, origins, history)
+        gateway.run(processes)
 
 
 def worker(

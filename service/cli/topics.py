@@ -22,11 +22,11 @@ def topics(
     as_json: options.Json = False,
 ) -> None:
     """Print the kafka-topics.sh commands that create the topics. It does not connect to Kafka."""
-    from guardstream.streams.kafka.layout import DEFAULT_PARTITIONS
-    from guardstream.streams.kafka.topic_settings import SINGLE, topic_settings
+    from guardstream.streams.kafka.layout import DEFAULT_PARTITIONS, partitions_of
+    from guardstream.streams.kafka.topic_settings import topic_settings
 
     for name, settings in topic_settings(replicas, retention_days).items():
-        topic, count = Topics(prefix)[name], 1 if name in SINGLE else partitions or DEFAULT_PARTITIONS
+        topic, count = Topics(prefix)[name], partitions_of(name, partitions or DEFAULT_PARTITIONS)
         configs = {one.name: str(one.value) for one in settings if one.needed_because or not required}
         if as_json:
             print(json.dumps({"topic": topic, "partitions": count, "replicas": replicas, "configs": configs}))

@@ -22,7 +22,7 @@ _PIECE_BYTES_MIN = 16
 _SEND_PROCESSING = "guardstream.send_processing"
 
 
-class _Stop(Exception):
+class Stop(Exception):
     """Ends parsing from within one of the parser's callbacks."""
 
 
@@ -45,6 +45,9 @@ class _Transport:
         else:
             self._held = data
             self._call_soon(self._flush)
+
+    def get_write_buffer_size(self) -> int:
+        return len(self._held) + self._transport.get_write_buffer_size()
 
     def close(self) -> None:
         """Lets a caller who is still sending close first, since closing with unread input causes a reset."""
@@ -113,11 +116,11 @@ class HttpConnection(HttpToolsProtocol):
         except httptools.HttpParserUpgrade:
             self._answer_no_more()
         except httptools.HttpParserError as error:
-            if not isinstance(error.__context__, _Stop):
+            if not isinstance(error.__context__, Stop):
                 self._refuse(400, "The request is not valid HTTP.")
             elif error.__context__.args:
                 self._refuse(*error.__context__.args)
-            else:
+            elif not self._is_discarding:
                 self._answer_no_more()
         else:
             if self._head_bytes > limits.HEAD_BYTES_MAX:
@@ -126,14 +129,14 @@ class HttpConnection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self.is_receiving = True
         if self.cycle is not None and not self.cycle.response_complete:
-            raise _Stop
+            raise Stop
         self._wait(limits.HEAD_SECONDS)
         super().on_message_begin()
 
     def on_url(self, url: bytes) -> None:
         self.url += url
         if len(self.url) > limits.TARGET_BYTES_MAX:
-            raise _Stop(414, f"An address may be {limits.TARGET_BYTES_MAX:,} bytes at most.")
+            raise Stop(414, f"An address may be {limits.TARGET_BYTES_MAX:,} bytes at most.")
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if len(self.headers) == limits.HEADERS_MAX:
@@ -157,7 +160,7 @@ class HttpConnection(HttpToolsProtocol):
         self._pieces += 1
         self._body_bytes += len(body)
         if self._pieces > _PIECES_FREE + self._body_bytes // _PIECE_BYTES_MIN:
-            raise _Stop(400, f"The body's chunks must average {_PIECE_BYTES_MIN} bytes or more.")
+            raise Stop(400, f"The body's chunks must average {_PIECE_BYTES_MIN} bytes or more.")
         super().on_body(body)
 
     def on_message_complete(self) -> None:
@@ -224,8 +227,8 @@ def send_processing(scope: Scope) -> bool:
     return is_possible
 
 
-def _head_too_large() -> _Stop:
-    return _Stop(
+def _head_too_large() -> Stop:
+    return Stop(
         431, f"A request may have {limits.HEADERS_MAX} headers, of {limits.HEAD_BYTES_MAX:,} bytes in all."
     )
 

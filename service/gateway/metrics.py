@@ -1,13 +1,16 @@
 """Prometheus metrics. Their labels are decisions, rules, routes, partitions and webhooks, never a user's text."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from guardstream.agents.engine.engine import Engine
 from guardstream.agents.paging.agent import Paging
+from guardstream.service.gateway.processes import are_metrics_shared
 from guardstream.service.gateway.server import listen, serve_in_thread
 from guardstream.streams.embedded.runner import Embedded
 from guardstream.streams.runner import Runner
@@ -18,6 +21,8 @@ REQUEST_SECONDS = prometheus.Histogram(
     ["route"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 15),
 )
+_CURRENT = "guardstream_switches_current", "1 if that is known to be current."
+_SHARE_SECONDS = 0.5
 
 
 class _Engines(Collector):
@@ -77,19 +82,40 @@ class _Engines(Collector):
         return waiting, delivered, dropped, failing
 
 
+class _Gateway(Collector):
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def collect(self) -> Iterator[Metric]:
+        runner, backlog = self._runner, self._runner.read_model.backlog
+        yield GaugeMetricFamily(
+            "guardstream_switches", "Switches in force.", len(runner.kill_switches.known(None))
+        )
+        if not are_metrics_shared():
+            yield GaugeMetricFamily(*_CURRENT, runner.is_current)
+        if runner.read_model.is_kept:
+            behind = -1 if backlog is None else backlog
+            yield GaugeMetricFamily("guardstream_history_behind", "Unread audit records, or -1.", behind)
+        if isinstance(runner, Embedded):
+            yield from _Engines(lambda: [runner.engine]).collect()
+
+
 def of_gateway(runner: Runner) -> bytes:
+    """Of several processes, the requests are added up, and the switches are current only if they are in all."""
     own = prometheus.CollectorRegistry()
-    switches = prometheus.Gauge("guardstream_switches", "Switches in force.", registry=own)
-    current = prometheus.Gauge(
-        "guardstream_switches_current", "1 if that is known to be current.", registry=own
-    )
-    switches.set(len(runner.kill_switches.known(None)))
-    current.set(runner.is_current)
-    behind = prometheus.Gauge("guardstream_history_behind", "Unread audit records, or -1.", registry=own)
-    behind.set(-1 if (backlog := runner.read_model.backlog) is None else backlog)
-    if isinstance(runner, Embedded):
-        own.register(_Engines(lambda: [runner.engine]))
+    own.register(_Gateway(runner))
+    if are_metrics_shared():
+        MultiProcessCollector(own)  # type: ignore[no-untyped-call]
+        return prometheus.generate_latest(own)
     return prometheus.generate_latest() + prometheus.generate_latest(own)
+
+
+async def keep_sharing(runner: Runner) -> None:
+    """Run this in each of several processes, so that the first can report on them all."""
+    current = prometheus.Gauge(*_CURRENT, registry=None, multiprocess_mode="min")
+    while True:
+        current.set(runner.is_current)
+        await asyncio.sleep(_SHARE_SECONDS)
 
 
 def serve_for_worker(host: str, port: int, engines: Callable[[], Iterable[Engine]]) -> None:

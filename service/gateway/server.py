@@ -16,10 +16,14 @@ from starlette.types import ASGIApp
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service.gateway import limits
 from guardstream.service.gateway.connection import HttpConnection
+from guardstream.service.gateway.handover import Handover
 from guardstream.streams.runner import Runner
 
 
 class _Server(uvicorn.Server):
+    def make_connection(self) -> HttpConnection:
+        return cast(type[HttpConnection], self.config.http)(self.config, self.server_state, {})
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn would raise the signal again on leaving, before the runner has closed."""
@@ -66,17 +70,27 @@ def listen(host: str, port: int, option: str = "--port") -> socket.socket:
 
 
 async def serve_until_stopped(
-    app: ASGIApp, runner: Runner, listener: socket.socket, until: asyncio.Future[None] | None = None
+    app: ASGIApp,
+    runner: Runner,
+    listener: socket.socket,
+    until: asyncio.Future[None] | None = None,
+    handover: Handover | None = None,
 ) -> None:
     """With `until`, the caller handles the signals, and the gateway stops when that is done."""
-    await serve_app(app, listener, lambda: runner.feed.end("The gateway is stopping."), until)
+    await serve_app(app, listener, lambda: runner.feed.end("The gateway is stopping."), until, handover)
 
 
 async def serve_app(
-    app: ASGIApp, listener: socket.socket, end_streams: Callable[[], None], until: asyncio.Future[None] | None
+    app: ASGIApp,
+    listener: socket.socket,
+    end_streams: Callable[[], None],
+    until: asyncio.Future[None] | None,
+    handover: Handover | None = None,
 ) -> None:
     """As `serve_until_stopped`, for any app. Answers under way are waited for, so endless ones must be ended."""
-    server = _server(app, HttpConnection)
+    server = _server(app, handover.protocol() if handover else HttpConnection)
+    if handover is not None:
+        handover.start(server.make_connection)
     # Requests leave next to no cycles, and by default the collector would walk all sessions often.
     gc.freeze()
     gc.set_threshold(20_000)

@@ -15,9 +15,9 @@ decode_out = msgspec.json.Decoder(Verdict | Chunk).decode
 
 
 class Stored(NamedTuple):
-    """An encoded verdict or chunk. `place` is its offset in the topic or log that holds it."""
+    """An encoded verdict or chunk. `place` is its offset in the topic or log that holds it, if known."""
 
-    place: int
+    place: int | None
     value: bytes
 
 
@@ -45,7 +45,7 @@ class Cursor:
     def __str__(self) -> str:
         return "_".join(_format(self.marks.get(kind)) for kind in KINDS)
 
-    def advance(self, out: Verdict | Chunk, place: int) -> bool:
+    def advance(self, out: Verdict | Chunk, place: int | None) -> bool:
         """Move past this event. Returns False for a duplicate, which a worker may send after a crash."""
         return self._move("verdict" if type(out) is Verdict else "chunk", out.id, place)
 

@@ -19,6 +19,10 @@ _ENTRY_BYTES = 128
 _BEHIND = "The reader fell too far behind."
 
 
+class Interrupted(Exception):
+    """A reader may be about to miss something, and must ask again for what comes after its cursor."""
+
+
 class FeedReader:
     def __init__(self, tenant: bytes, backlogs: Counter[bytes | None]) -> None:
         """`backlogs` is shared: the bytes that wait for each tenant's readers and, under None, for all."""
@@ -27,10 +31,11 @@ class FeedReader:
         self._backlogs = backlogs
         self._waiting: deque[Stored] = deque()
         self._ended: str | None = None
+        self._is_interrupted = False
         self._wake = asyncio.Event()
 
     def put(self, stored: Stored) -> None:
-        if self._ended is None:
+        if self._ended is None and not self._is_interrupted:
             self._waiting.append(stored)
             self._count(len(stored.value) + _ENTRY_BYTES)
             self._wake.set()
@@ -41,15 +46,22 @@ class FeedReader:
         self._count(-self.backlog_bytes)
         self._wake.set()
 
+    def interrupt(self) -> None:
+        """It still gets what is waiting for it, and then `Interrupted`."""
+        self._is_interrupted = True
+        self._wake.set()
+
     async def take(self, seconds: float) -> list[Stored]:
         """Wait up to `seconds` for events. The batch is small, since it no longer counts as backlog."""
-        if not self._waiting and self._ended is None:
+        if not self._waiting and self._ended is None and not self._is_interrupted:
             self._wake.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await self._wake.wait()
         if self._ended is not None:
             raise Unavailable(self._ended)
+        if self._is_interrupted and not self._waiting:
+            raise Interrupted
         batch, size = [], 0
         while self._waiting and size < _BATCH_BYTES:
             batch.append(self._waiting.popleft())
@@ -64,39 +76,62 @@ class FeedReader:
                 self._backlogs[holder] = total
 
 
+def wide_keys(key: bytes) -> tuple[bytes, bytes]:
+    """The keys of those who read this session's verdicts among others."""
+    return key.partition(b"/")[0], b""
+
+
 class Feed:
     """Readers ask for a session by its key, a tenant by its name, or everything by an empty key."""
 
     def __init__(self) -> None:
         self.readers: dict[bytes, set[FeedReader]] = defaultdict(set)
         self.has_ended = False
+        self._wide_readers = 0
         self._backlogs: Counter[bytes | None] = Counter()
 
     @contextmanager
     def subscribe(self, key: bytes) -> Iterator[FeedReader]:
         subscription = FeedReader(key.partition(b"/")[0], self._backlogs)
         self.readers[key].add(subscription)
+        self._wide_readers += b"/" not in key
         try:
             yield subscription
         finally:
+            self._wide_readers -= b"/" not in key
             subscription.end("The reader has left.")
             self.readers[key].discard(subscription)
             if not self.readers[key]:
                 del self.readers[key]
 
+    @property
+    def has_wide_readers(self) -> bool:
+        """Whether anyone reads a whole tenant, or everything."""
+        return self._wide_readers > 0
+
     def publish(self, kind: Kind, key: bytes, place: int, value: bytes) -> None:
-        stored, backlogs = Stored(place, value), self._backlogs
-        for wanted in (key, key.partition(b"/")[0], b"") if kind == "verdict" else (key,):
-            for subscription in self.readers.get(wanted, ()):
-                subscription.put(stored)
-                if subscription.backlog_bytes > BACKLOG_BYTES_MAX:
-                    subscription.end(_BEHIND)
-                elif backlogs[subscription.tenant] > TENANT_BACKLOG_BYTES_MAX:
-                    self._drop_slowest(subscription.tenant)
-                elif backlogs[None] > TOTAL_BACKLOG_BYTES_MAX:
-                    self._drop_slowest(
-                        max((one for one in backlogs if one is not None), key=backlogs.__getitem__)
-                    )
+        stored = Stored(place, value)
+        for wanted in (key, *wide_keys(key)) if kind == "verdict" else (key,):
+            if wanted in self.readers:
+                self.deliver(wanted, stored)
+
+    def deliver(self, wanted: bytes, stored: Stored) -> None:
+        """Only to those who asked by this very key."""
+        backlogs = self._backlogs
+        for subscription in self.readers.get(wanted, ()):
+            subscription.put(stored)
+            if subscription.backlog_bytes > BACKLOG_BYTES_MAX:
+                subscription.end(_BEHIND)
+            elif backlogs[subscription.tenant] > TENANT_BACKLOG_BYTES_MAX:
+                self._drop_slowest(subscription.tenant)
+            elif backlogs[None] > TOTAL_BACKLOG_BYTES_MAX:
+                self._drop_slowest(
+                    max((one for one in backlogs if one is not None), key=backlogs.__getitem__)
+                )
+
+    def interrupt(self, wanted: bytes) -> None:
+        for subscription in self.readers.get(wanted, ()):
+            subscription.interrupt()
 
     def _drop_slowest(self, tenant: bytes) -> None:
         """Free half of the tenant's backlog, so that this search is seldom needed."""

@@ -1,12 +1,13 @@
 """Follows verdicts and chunks: first those that are stored, then the live feed, without a gap."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
-from guardstream.schemas.events import session_key
+from guardstream.schemas.errors import Unavailable
 from guardstream.schemas.verdicts import Chunk, Verdict
 from guardstream.streams.control.enforcer import CutStreams
-from guardstream.streams.feed.cursor import Cursor, decode_out
+from guardstream.streams.feed.cursor import Cursor, Stored, decode_out
+from guardstream.streams.feed.subscriptions import FeedReader, Interrupted
 from guardstream.streams.runner import Runner
 
 _SILENCE_SECONDS = 10.0
@@ -20,20 +21,39 @@ async def follow(
     None is a heartbeat. The first one says that nothing which happens from then on can be missed.
     """
     cursor, cut = cursor or Cursor(), CutStreams()
-    key = session_key(tenant, session) if tenant and session else (tenant or "").encode()
-    with runner.feed.subscribe(key) as live:
-        await runner.start_feed()
-        yield None
-        if tenant and session:
-            async with aclosing(runner.history(tenant, session, cursor)) as history:
-                async for stored in history:
-                    if cursor.advance(out := decode_out(stored.value), stored.place):
-                        yield out
+
+    def unread(stored: Stored, is_live: bool) -> Verdict | Chunk | None:
+        if not cursor.advance(out := decode_out(stored.value), stored.place):
+            return None
+        return runner.enforcer().pass_on(out, cut) if is_live and (cut or runner.switches.by_key) else out
+
+    async def read(live: FeedReader) -> AsyncGenerator[Verdict | Chunk | None]:
         while True:
             if not (batch := await live.take(_SILENCE_SECONDS)):
                 yield None
             for stored in batch:
-                if cursor.advance(out := decode_out(stored.value), stored.place):
-                    passed = runner.enforcer().pass_on(out, cut) if cut or runner.switches.by_key else out
-                    if passed is not None:
-                        yield passed
+                if out := unread(stored, is_live=True):
+                    yield out
+
+    if not (tenant and session):
+        with runner.feed.subscribe((tenant or "").encode()) as live:
+            await runner.start_feed()
+            yield None
+            async with aclosing(read(live)) as outs:
+                async for out in outs:
+                    yield out
+        return
+    was_live = (
+        False  # What is read from storage after an interruption obeys the switches, as if it had come live.
+    )
+    while not runner.feed.has_ended:
+        with suppress(Interrupted):
+            async with runner.watch(tenant, session, cursor) as (history, live), aclosing(read(live)) as outs:
+                yield None
+                async for stored in history:
+                    if out := unread(stored, was_live):
+                        yield out
+                was_live = True
+                async for out in outs:
+                    yield out
+    raise Unavailable("The gateway is stopping.")

@@ -58,6 +58,8 @@ class ReadModel:
         """How long `catch_up` waits. With None, as long as it takes."""
         self.state = HistoryState(None)
         """What `catch_up` last found."""
+        self.is_kept = True
+        """If not, the audit is never read, and every query is refused."""
         self._open_audit = open_audit
         self._path: Path | None = None
         self._key = b""
@@ -78,6 +80,8 @@ class ReadModel:
         self._path, self._key = path, key
 
     def follow(self) -> None:
+        if not self.is_kept:
+            raise Unavailable("This gateway runs with --no-history. Ask one that keeps the history.")
         if not self._key:
             raise Unavailable("The history takes a running engine, or the cluster's key.")
         if self._task is None:

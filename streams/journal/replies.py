@@ -16,7 +16,7 @@ from guardstream.schemas.journal import (
 class PendingReplies:
     def __init__(self) -> None:
         self.prefix = secrets.token_hex(6)
-        """Begins every ticket of this process. On Kafka it is also the key of the replies."""
+        """Begins every ticket of this process. On Kafka it is also in the key of the replies."""
         self._issued = 0
         self._futures: dict[str, asyncio.Future[Reply]] = {}
 
@@ -34,6 +34,12 @@ class PendingReplies:
             future = self._futures.pop(ticket)
             if future.done() and not future.cancelled():
                 future.exception()  # The caller saw only the first failure, and asyncio would log the others.
+
+    async def outlast(self) -> None:
+        """Return once nobody waits for a ticket that has been issued so far."""
+        tickets = set(self._futures)
+        while tickets := tickets & self._futures.keys():
+            await asyncio.sleep(0.1)
 
     def deliver(self, reply: Reply) -> None:
         if reply.error is not None:

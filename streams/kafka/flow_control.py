@@ -7,7 +7,7 @@ nobody else. Other tenants then wait for at most one window, which takes up to h
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -47,7 +47,11 @@ class _Queue:
 
 
 class JournalWindow:
-    def __init__(self, sink: Sink, topic: str) -> None:
+    def __init__(self, sink: Sink, topic: str, addressed: Callable[[str], str] = str) -> None:
+        """`addressed` adds to a ticket where its reply is to go. That may change while a record waits here."""
+        self.heard_at: dict[int, float] = {}
+        """When each partition last answered."""
+        self._addressed = addressed
         self._sink = sink
         self._topic = topic
         self._queues: dict[Owner, dict[int, _Queue]] = {}
@@ -77,6 +81,7 @@ class JournalWindow:
                     del self._by_ticket[done]
                     queue.unanswered_bytes -= queue.unanswered.pop(done)
                 queue.heard_at, queue.is_silent = now, False
+                self.heard_at[queue.partition] = now
                 owners.add(queue.owner)
         self._send(owners)
 
@@ -88,8 +93,8 @@ class JournalWindow:
             await asyncio.sleep(PROBE_SECONDS)
             for queue in [queue for queues in self._queues.values() for queue in queues.values()]:
                 if queue.unanswered and queue.heard_at < flushed_at:
-                    probe = CONTROL_KEY, Tick(), None, next(reversed(queue.unanswered)) + _PROBE
-                    self._sink.put(self._topic, queue.partition, [probe], 0)
+                    ticket = self._addressed(next(reversed(queue.unanswered)) + _PROBE)
+                    self._sink.put(self._topic, queue.partition, [(CONTROL_KEY, Tick(), None, ticket)], 0)
                     queue.is_silent = flushed_at - queue.heard_at >= SILENCE_SECONDS
             self._send(list(self._queues))
 
@@ -124,7 +129,7 @@ class JournalWindow:
             queue.heard_at = time.monotonic()
         while queue.waiting and (sent + weight(queue.waiting[0][1]) <= room or (at_least_one and not sent)):
             key, raw, ticket = queue.waiting.popleft()
-            records.append((key, Raw(raw), None, ticket))
+            records.append((key, Raw(raw), None, self._addressed(ticket)))
             queue.unanswered[ticket], self._by_ticket[ticket] = weight(raw), queue
             sent += weight(raw)
         if records:

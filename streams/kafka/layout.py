@@ -41,6 +41,11 @@ class Layout:
     brokers: int
 
 
+def partitions_of(name: str, count: int) -> int:
+    """How many partitions a new topic gets. Each gateway process wants one of `replies` to itself."""
+    return 1 if name in SINGLE else 2 * count + 1 if name == "replies" else count
+
+
 async def ensure_topics(broker: Broker, wanted: TopicOptions | None) -> Layout:
     """Create the missing topics and check the others. If `wanted` is None, only look them up."""
     async with topic_admin(broker) as admin:
@@ -97,7 +102,7 @@ class TopicAdmin:
                 )
             return Layout(found["journal"], brokers)
         existing = found.get("journal") or min(
-            (n for name, n in found.items() if name not in SINGLE), default=0
+            (n for name, n in found.items() if name not in (*SINGLE, "replies")), default=0
         )
         count = wanted.partitions or existing or DEFAULT_PARTITIONS
         await self._check(found, count)
@@ -117,7 +122,7 @@ class TopicAdmin:
         async def create(chosen: dict[str, list[Setting]], dry: bool = False) -> dict[str, str]:
             """Returns the broker's objection to each topic whose settings it refuses."""
             topics = [
-                NewTopic(self._topics[name], 1 if name in SINGLE else count, replicas, None, _configs(some))
+                NewTopic(self._topics[name], partitions_of(name, count), replicas, None, _configs(some))
                 for name, some in chosen.items()
             ]
             objections = {}

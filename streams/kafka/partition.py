@@ -15,7 +15,7 @@ from guardstream.agents.engine.engine import Engine
 from guardstream.agents.engine.idle_store import StoreFailed
 from guardstream.agents.engine.outbox import CONTROL_KEY
 from guardstream.schemas.errors import GuardstreamError, Unavailable
-from guardstream.schemas.journal import Entry, Receipt, Record, Reply, Signal, Tick
+from guardstream.schemas.journal import Entry, Record, Signal, Tick
 from guardstream.schemas.verdicts import Chunk, Kill, Rejected, Verdict
 from guardstream.streams.effects.side_effects import SideEffects
 from guardstream.streams.environment.clock import now_ms
@@ -26,6 +26,7 @@ from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.changelog import Changelog
 from guardstream.streams.kafka.forwarder import Fetcher, Forwarder
+from guardstream.streams.kafka.relay import Relay
 from guardstream.streams.kafka.shedding import Shedder
 from guardstream.streams.kafka.sink import Sink
 from guardstream.streams.policy.compiling import compiler_for
@@ -42,8 +43,6 @@ _TOPIC_OF: dict[type, str] = {
     Chunk: "chunks",
     Kill: "kills",
     Rejected: "rejected",
-    Reply: "replies",
-    Receipt: "replies",
 }
 
 
@@ -187,7 +186,7 @@ class PartitionRunner:
             return
         shared = self._shared
         try:
-            engine.apply(shared.shedder.metered(entries))
+            engine.apply(shared.shedder.metered(self._relay.taking_requests(entries)))
         except StoreFailed as error:
             self._give_up(error)
             return
@@ -195,10 +194,10 @@ class PartitionRunner:
         by_kind: dict[type, list[tuple[bytes, bytes]]] = defaultdict(list)
         for key, item in batch.items:
             by_kind[type(item)].append((key, encode_out(item)))
-        for kind, records in by_kind.items():
-            shared.outputs.put(
-                self._topic_of[kind], self.number, records, sum([len(raw) for _, raw in records])
-            )
+        self._relay.send(batch, by_kind)
+        for kind, topic in self._topic_of.items():
+            if records := by_kind[kind]:
+                shared.outputs.put(topic, self.number, records, sum([len(raw) for _, raw in records]))
         if batch.audit:
             shared.outputs.put(self._audit, self.number, batch.audit)
         if batch.allowed_write:
@@ -232,6 +231,7 @@ class PartitionRunner:
                 if (committed := await group.committed(tp)) is not None:
                     shared.forwarder.expect(tp, committed)
         self.engine, self._saved = engine, {}
+        self._relay = Relay(engine, shared.outputs, shared.broker.topics["replies"], shared.append_to)
         shared.shedder.note_tenants(engine.partition.sessions.usage)
         self.restored.set()
         self.tick(resumed=True, since=engine.partition.clock or None)

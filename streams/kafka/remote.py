@@ -4,17 +4,17 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Coroutine, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping, Sequence
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+from aiokafka.errors import KafkaError
 
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
-from guardstream.agents.engine.outbox import CONTROL_KEY, RECEIPT_KEY
+from guardstream.agents.engine.outbox import CONTROL_KEY
 from guardstream.agents.policy import Policy
 from guardstream.schemas.errors import GuardstreamError, Unavailable
 from guardstream.schemas.events import BaseEvent, Event, session_key
@@ -25,27 +25,32 @@ from guardstream.schemas.journal import (
     Receipt,
     Record,
     Reply,
-    SessionQuery,
     SwitchChange,
     Tick,
     Unreadable,
+    Watch,
     key_of,
 )
-from guardstream.schemas.verdicts import Verdict, out_order
+from guardstream.schemas.verdicts import Verdict
 from guardstream.streams.environment.logs import log
 from guardstream.streams.fairness.fair_queue import Owner, owner_of
-from guardstream.streams.feed.cursor import KINDS, Cursor, Kind, Stored
+from guardstream.streams.feed.cursor import KINDS, Cursor, Stored
+from guardstream.streams.feed.subscriptions import FeedReader, wide_keys
 from guardstream.streams.journal.encoding import encode_record
 from guardstream.streams.kafka import journal
 from guardstream.streams.kafka.audit_reader import AuditTopic, open_audit_topic
 from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.control_topics import open_control_topics
 from guardstream.streams.kafka.flow_control import EncodedRecord, JournalWindow
-from guardstream.streams.kafka.follower import Tail, tailing
+from guardstream.streams.kafka.follower import tailing
 from guardstream.streams.kafka.layout import TopicOptions, ensure_topics
 from guardstream.streams.kafka.outputs import read_output
+from guardstream.streams.kafka.relay import Relayed, Watching
+from guardstream.streams.kafka.reply_partitions import ReplyReader
 from guardstream.streams.kafka.search import TopicSearch
 from guardstream.streams.kafka.sink import Sink
+from guardstream.streams.kafka.stored_outputs import StoredOutputs
+from guardstream.streams.kafka.watching import SessionWatcher
 from guardstream.streams.policy.compiling import compile_for_enforcer, compile_policy
 from guardstream.streams.runner import Runner
 
@@ -54,9 +59,10 @@ RECEIPT_SECONDS = 0.7
 READY_SECONDS = 0.9
 KILLED_WAIT_SECONDS = 0.01
 _HEARD_SECONDS = 2.0
+_PROGRESS_SECONDS = 0.1
 
 _Objection: Any = str | None
-_decode_reply = msgspec.json.Decoder(Reply | Receipt).decode
+_decode_reply = msgspec.json.Decoder(Reply | Receipt | Relayed).decode
 
 
 class Remote(Runner):
@@ -79,18 +85,20 @@ class Remote(Runner):
         self._folder = folder
         self._policy = compile_policy(Policy())
         self._sink = Sink(broker, journal.fill)
-        self._window = JournalWindow(self._sink, broker.topics["journal"])
+        self._reply_reader = ReplyReader(broker, self._replies.prefix, self._take_replies, self._on_move)
+        self._window = JournalWindow(self._sink, broker.topics["journal"], self._reply_reader.addressed)
         self._receipts: deque[tuple[float, Receipt]] = deque(maxlen=100_000)
         """Workers' receipts for switch changes, each with the time at which it arrived."""
         self._receipt_came = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._live: asyncio.Future[None] | None = None
         self._search = TopicSearch(broker)
+        self._watcher = SessionWatcher(self)
         self._failure: str | None = None
         self._probe: asyncio.Task[str | None] | None = None
         self._ready_until = 0.0
-        self._heard_at: dict[int, float] = {}
-        """When each partition last replied to anyone."""
+        self._heard_at = self._window.heard_at
+        """When each partition was last seen to work, for this process or for others."""
         self._objections: dict[int, str | None] = {}
         """Why each partition was not ready when it last answered that question."""
 
@@ -102,16 +110,13 @@ class Remote(Runner):
             self.switches = self._control.switches
             if key:
                 await self._control.join(key, self._sink)
-            replies = await stack.enter_async_context(broker.reader(*self._all("replies")))
-            if (topic := broker.topics["replies"]) not in await replies.topics():
-                raise broker.unreachable(TopicAuthorizationFailedError(topic))  # or it would time out
-            tail = await stack.enter_async_context(tailing(replies))
+            await stack.enter_async_context(self._reply_reader.opened())
             for job in (
                 self._sink.run(),
                 self._window.run(),
                 self._control.run(),
                 self._control.keep_confirming(),
-                self._read_replies(tail),
+                self._reply_reader.run(),
             ):
                 self._spawn(job)
             self._stack = stack.pop_all()
@@ -119,6 +124,7 @@ class Remote(Runner):
 
     async def close(self) -> None:
         self.feed.end("The gateway is stopping.")
+        self._watcher.close_all()
         await self.read_model.close()
         self._window.send_all()
         with contextlib.suppress(TimeoutError):
@@ -147,15 +153,32 @@ class Remote(Runner):
             try:
                 self._objections[partition] = await self.ask(Tick(), _Objection, partition, READY_SECONDS)
             except GuardstreamError as error:
-                # A partition that has recently replied to others is only busy, so it still counts as ready.
+                # A partition that has recently worked for others is only busy, so it still counts as ready.
                 if time.monotonic() - self._heard_at.get(partition, -_HEARD_SECONDS) >= _HEARD_SECONDS:
                     return str(error)
             return self._objections.get(partition)
 
-        objection = next(filter(None, await asyncio.gather(*map(ask, range(self.partitions)))), None)
+        noting = asyncio.create_task(self._note_progress())
+        try:
+            objection = next(filter(None, await asyncio.gather(*map(ask, range(self.partitions)))), None)
+        finally:
+            noting.cancel()
         if objection is None:
             self._ready_until = time.monotonic() + 1
         return objection
+
+    async def _note_progress(self) -> None:
+        """While partitions are slow to answer, see whether they are writing verdicts or chunks."""
+        await asyncio.sleep(_PROGRESS_SECONDS)
+        partitions = [tp for kind in KINDS for tp in self._all(f"{kind}s")]
+        with contextlib.suppress(KafkaError, Unavailable):
+            async with self._broker.reader() as consumer:
+                ends = await consumer.end_offsets(partitions)
+                while True:
+                    await asyncio.sleep(_PROGRESS_SECONDS)
+                    before, ends = ends, await consumer.end_offsets(partitions)
+                    for tp, _ in ends.items() - before.items():
+                        self._heard_at[tp.partition] = time.monotonic()
 
     @property
     def compiled_policy(self) -> CompiledPolicy:
@@ -196,13 +219,11 @@ class Remote(Runner):
         self, partition: int, key: bytes | None = None, spans: Sequence[range] | None = None
     ) -> AsyncGenerator[list[Entry]]:
         tp, search = TopicPartition(self._broker.topics["journal"], partition), self._search
-        async for records in (
-            search.read({tp: None}, 0, key) if spans is None else search.read_spans(tp, spans, key)
-        ):
+        async for records in search.read([tp], key) if spans is None else search.read_spans(tp, spans, key):
             yield list(journal.entries(records))
 
     async def read_audit(self) -> AsyncGenerator[list[tuple[int, bytes]]]:
-        async for records in self._search.read(dict.fromkeys(self._all("audit")), 0, None):
+        async for records in self._search.read(self._all("audit"), None):
             yield [(record.partition, record.value or b"") for record in records]
 
     def _open_audit(self) -> contextlib.AbstractAsyncContextManager[AuditTopic]:
@@ -222,13 +243,12 @@ class Remote(Runner):
             encoded[owner_of(record), number].append((key, encode_record(record), ticket))
         self._window.put(encoded)
 
-    async def _read_replies(self, tail: Tail) -> None:
-        wanted = self._replies.prefix.encode(), RECEIPT_KEY
-        while True:
-            for tp, records in (await tail.read()).items():
-                self._heard_at[tp.partition] = time.monotonic()
-                taken = (self._take_reply(record.value or b"") for record in records if record.key in wanted)
-                self._window.answered([ticket for ticket in taken if ticket])
+    async def _on_move(self) -> None:
+        self._watcher.close_all()
+        await self._replies.outlast()
+
+    def _take_replies(self, values: list[bytes]) -> None:
+        self._window.answered([ticket for ticket in map(self._take_reply, values) if ticket])
 
     def _take_reply(self, raw: bytes) -> str | None:
         """Returns the ticket that it answers, if any."""
@@ -241,6 +261,10 @@ class Remote(Runner):
             self._receipts.append((time.monotonic(), reply))
             self._receipt_came.set()
             return None
+        if isinstance(reply, Relayed):
+            self._watcher.take(reply)
+            return None
+        reply.ticket = reply.ticket.partition(".")[2]  # without its address
         self._replies.deliver(reply)
         return str(reply.ticket)
 
@@ -276,20 +300,17 @@ class Remote(Runner):
         await asyncio.shield(self._live)
 
     async def _read_live(self, positioned: asyncio.Future[None]) -> None:
-        """Runs only while someone reads, since it has to look at the key of every verdict and chunk."""
-        kinds = self._kinds()
-        partitions = [tp for kind in KINDS for tp in self._all(f"{kind}s")]
+        """Runs only while someone reads a whole tenant, since it has to look at the key of every verdict."""
+        feed = self.feed
         try:
-            async with self._broker.reader(*partitions) as consumer, tailing(consumer) as tail:
+            async with self._broker.reader(*self._all("verdicts")) as consumer, tailing(consumer) as tail:
                 positioned.set_result(None)
-                async for record in _records(tail):
-                    if not self.feed.readers:
-                        self._live = None
-                        return
-                    key, readers = record.key or b"", self.feed.readers
-                    is_wanted = key in readers or key.partition(b"/")[0] in readers or b"" in readers
-                    if is_wanted and read_output(record.value):
-                        self.feed.publish(kinds[record.topic], key, record.offset, record.value)
+                while feed.has_wide_readers:
+                    for record in chain.from_iterable((await tail.read()).values()):
+                        for wanted in wide_keys(record.key or b""):
+                            if wanted in feed.readers and read_output(record.value):
+                                feed.deliver(wanted, Stored(record.offset, record.value or b""))
+                self._live = None
         except (KafkaError, Unavailable) as error:
             self._live = None
             self.feed.end(str(self._broker.unreachable(error)), for_good=False)
@@ -298,24 +319,26 @@ class Remote(Runner):
 
     async def history(self, tenant: str, session: str, cursor: Cursor) -> AsyncGenerator[Stored]:
         key = session_key(tenant, session)
-        partition = self.partition_of(key)
-        places = {kind: mark.place for kind, mark in cursor.marks.items()}
-        starts = {TopicPartition(topic, partition): places.get(kind) for topic, kind in self._kinds().items()}
-        # Kafka still has the records of a session that was erased, and they are not to be served.
-        since, first = await self.ask(SessionQuery(tenant, session), tuple[int, int], partition)
-        if since:
-            async for records in self._search.read(starts, since, key):
-                ours = (
-                    (out_order(out.id), Stored(record.offset, record.value))
-                    for record in records
-                    if (out := read_output(record.value))
-                )
-                for order, stored in sorted(ours):
-                    if order[-2] >= first:
-                        yield stored
+        found = await self.ask(Watch(tenant, session), Watching, self.partition_of(key))
+        async with self._stored(key, found, cursor) as history:
+            async for stored in history:
+                yield stored
 
-    def _kinds(self) -> dict[str, Kind]:
-        return {self._broker.topics[f"{kind}s"]: kind for kind in KINDS}
+    @contextlib.asynccontextmanager
+    async def watch(
+        self, tenant: str, session: str, cursor: Cursor
+    ) -> AsyncIterator[tuple[AsyncGenerator[Stored], FeedReader]]:
+        async with (
+            self._watcher.watch(tenant, session) as (found, live),
+            self._stored(session_key(tenant, session), found, cursor) as history,
+        ):
+            yield history, live
+
+    def _stored(
+        self, key: bytes, found: Watching, cursor: Cursor
+    ) -> contextlib.AbstractAsyncContextManager[AsyncGenerator[Stored]]:
+        outputs = StoredOutputs(self._search, self._broker.topics, self.partition_of(key), key, found)
+        return contextlib.aclosing(outputs.read(cursor))
 
     def _all(self, name: str) -> list[TopicPartition]:
         return [TopicPartition(self._broker.topics[name], number) for number in range(self.partitions)]
@@ -331,10 +354,3 @@ class Remote(Runner):
         task = asyncio.create_task(job)
         self._tasks.add(task)
         task.add_done_callback(finished)
-
-
-async def _records(tail: Tail) -> AsyncGenerator[Any]:
-    while True:
-        for records in (await tail.read()).values():
-            for record in records:
-                yield record

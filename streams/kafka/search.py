@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from aiokafka.errors import KafkaError
 from guardstream.schemas.verdicts import Verdict, out_order
 from guardstream.streams.fairness.concurrency import ConcurrencyLimit
 from guardstream.streams.kafka.broker import Broker, read_until
+from guardstream.streams.kafka.output_spans import Span
 from guardstream.streams.kafka.outputs import read_output
 
 CONSUMERS_MAX = 16
@@ -19,7 +21,6 @@ CONSUMERS_PER_TENANT_MAX = 4
 
 _PAGE_BYTES = 4 << 20
 _PAGE_SECONDS = 1.0
-_CLOCK_SKEW_MS = 60_000
 _VERDICT_SKEW_MS = 5000  # Missing a verdict here only leaves a timeline without its reasons.
 _SMALL_FETCH_BYTES = 128 << 10
 _LOOKUP_SECONDS = 60
@@ -35,19 +36,16 @@ class TopicSearch:
         self._broker = broker
         self._limit = ConcurrencyLimit(CONSUMERS_PER_TENANT_MAX, CONSUMERS_MAX)
 
-    async def read(
-        self, starts: dict[TopicPartition, int | None], since_ms: int, key: bytes | None
-    ) -> AsyncGenerator[list[Any]]:
-        """Read each partition to its present end, from its offset in `starts` or, if None, from `since_ms`.
-
-        With `key`, only that session's records.
-        """
+    async def read(self, partitions: list[TopicPartition], key: bytes | None) -> AsyncGenerator[list[Any]]:
+        """Read each partition to its present end. With `key`, only that session's records."""
         tenant = (key or b"").partition(b"/")[0]
         left: Ranges | None = None
         while left is None or left:
             try:
-                async with self._limit.taken(tenant), self._broker.reader(*(left or starts)) as consumer:
-                    left = left or await _ranges(consumer, starts, since_ms)
+                async with self._limit.taken(tenant), self._broker.reader(*(left or partitions)) as consumer:
+                    left = left or dict(
+                        zip(partitions, await held_offsets(consumer, partitions), strict=True)
+                    )
                     page, left = await _read_page(consumer, left, key)
             except KafkaError as error:
                 raise self._broker.unreachable(error) from None
@@ -65,6 +63,19 @@ class TopicSearch:
                     async for records in read_until(consumer, {tp: wanted.stop}):
                         found += [one for one in records if one.offset in wanted and key in (None, one.key)]
         yield found
+
+    async def read_outputs(
+        self, tp: TopicPartition, key: bytes, spans: Sequence[Span], place: int | None
+    ) -> AsyncGenerator[list[Any]]:
+        """A session's verdicts or chunks in these spans, and perhaps some others. None is before `place`."""
+        left, position = deque(spans), place or 0
+        while left:
+            async with self._seeking(tp, key) as (consumer, held):
+                # A place beyond the end is of a topic that has since been made anew.
+                consumer.seek(tp, position if held.start <= position <= held.stop else held.start)
+                page = await _read_output_page(consumer, tp, key, left, held.stop)
+                position = await consumer.position(tp)
+            yield page
 
     async def find_verdicts(self, tp: TopicPartition, key: bytes, times: Mapping[str, int]) -> list[Verdict]:
         """Goes to each verdict by its time, and reads on until a later id comes."""
@@ -110,16 +121,28 @@ async def held_offsets(consumer: AIOKafkaConsumer, partitions: list[TopicPartiti
     return [range(starts[tp], ends[tp]) for tp in partitions]
 
 
-async def _ranges(
-    consumer: AIOKafkaConsumer, starts: dict[TopicPartition, int | None], since_ms: int
-) -> Ranges:
-    ends, ranges = await consumer.end_offsets(list(starts)), {}
-    for tp, start in starts.items():
-        if start is None:
-            found = (await consumer.offsets_for_times({tp: max(0, since_ms - _CLOCK_SKEW_MS)}))[tp]
-            start = found.offset if found else ends[tp]
-        ranges[tp] = range(min(start, ends[tp]), ends[tp])
-    return ranges
+async def _read_output_page(
+    consumer: AIOKafkaConsumer, tp: TopicPartition, key: bytes, left: deque[Span], end: int
+) -> list[Any]:
+    """Takes the spans that it has read to their ends out of `left`."""
+    page: list[Any] = []
+    size, deadline, entered, has_read = 0, time.monotonic() + _PAGE_SECONDS, None, False
+    while left and size < _PAGE_BYTES and not (has_read and time.monotonic() > deadline):
+        if entered != left[0]:
+            entered = left[0]
+            first = (await consumer.offsets_for_times({tp: max(0, entered.time)}))[tp]
+            if (start := first.offset if first else end) > await consumer.position(tp):
+                consumer.seek(tp, start)
+        if await consumer.position(tp) >= end:
+            left.clear()
+        elif records := (await consumer.getmany(timeout_ms=100)).get(tp):
+            ours, has_read = [one for one in records if one.key == key], True
+            page += ours
+            size += sum(len(one.value or b"") for one in ours)
+            last = read_output(records[-1].value)
+            while last and left and left[0].end <= out_order(last.id)[0]:
+                left.popleft()
+    return page
 
 
 async def _read_page(

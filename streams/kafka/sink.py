@@ -45,7 +45,9 @@ class Sink:
         self._fill = fill
         self._on_written = on_written
         self._queues: Queues = {}
+        self._later: list[tuple[str, int, list[Any]]] = []
         self._first: str | None = None
+        self._earliest_time = 0
         self._wake = asyncio.Event()
         self._next_round: asyncio.Future[None] | None = None
 
@@ -59,6 +61,15 @@ class Sink:
         self._backlog_bytes += size
         self._queued_bytes += size
         self._wake.set()
+
+    def put_after_the_rest(self, topic: str, partition: int, records: list[Any]) -> None:
+        """Queue records once all that has been put so far is acknowledged. `flush` does not wait for them."""
+        self._later.append((topic, partition, records))
+        self._wake.set()
+
+    def stamp_from(self, time: int) -> None:
+        """No record gets an earlier timestamp from now on, even if this machine's clock is behind."""
+        self._earliest_time = max(self._earliest_time, time)
 
     def write_first(self, topic: str) -> None:
         """Nothing else that has been put is written until this topic's records have been acknowledged."""
@@ -81,6 +92,7 @@ class Sink:
             while await self._wake.wait():
                 self._wake.clear()
                 queues, self._queues = self._queues, {}
+                later, self._later = self._later, []
                 done, self._next_round = self._next_round, None
                 count, size, self._queued_bytes = sum(map(len, queues.values())), self._queued_bytes, 0
                 first = {place: queues.pop(place) for place in list(queues) if place[0] == self._first}
@@ -88,8 +100,8 @@ class Sink:
                 while first or queues:
                     try:
                         producer = producer or await self._broker.producer()
-                        await write(producer, first, self._fill)
-                        await write(producer, queues, self._fill, self._on_written)
+                        await write(producer, first, self._fill_stamped)
+                        await write(producer, queues, self._fill_stamped, self._on_written)
                     except _NOT_RETRIABLE as error:
                         raise GuardstreamError(f"Kafka refuses our records: {error}") from None
                     except errors.KafkaError as error:
@@ -99,10 +111,15 @@ class Sink:
                         await asyncio.sleep(_RETRY_SECONDS)
                 self.backlog -= count
                 self._backlog_bytes -= size
+                for waiting in later:
+                    self.put(*waiting)
                 if done is not None:
                     done.set_result(None)
         finally:
             await abandon(producer)
+
+    def _fill_stamped(self, append: Callable[..., Any], time: int, records: list[Any]) -> None:
+        self._fill(append, max(time, self._earliest_time), records)
 
 
 async def write(
@@ -111,10 +128,17 @@ async def write(
     """Empty the queues. After a failure they hold what was not acknowledged."""
     while queues:
         sent, time = [], now_ms()
-        for (topic, partition), records in queues.items():
+        for (topic, partition), records in list(queues.items()):
             batch = producer.create_batch()
             fill(batch.append, time, records)
-            future = await producer.send_batch(batch, topic, partition=partition)
+            try:
+                future = await producer.send_batch(batch, topic, partition=partition)
+            except AssertionError:  # aiokafka's way to say that it knows no such partition
+                if not topic.endswith(".replies"):
+                    raise
+                if not await _has_partition(producer, topic, partition):
+                    del queues[topic, partition]
+                continue
             future.add_done_callback(_mark_seen)
             sent.append((topic, partition, batch.record_count(), future))
         for topic, partition, count, future in sent:
@@ -124,6 +148,13 @@ async def write(
                 records, queues[topic, partition] = records[:count], records[count:]
             if on_written is not None and stored.offset >= 0:
                 on_written(partition, stored.offset, stored.timestamp, records)
+
+
+async def _has_partition(producer: AIOKafkaProducer, topic: str, partition: int) -> bool:
+    """A gateway names the partition for its replies. That may be new, or gone, and then nobody reads it."""
+    if not await producer.client.force_metadata_update():
+        raise errors.KafkaConnectionError
+    return partition in await producer.partitions_for(topic)
 
 
 async def abandon(producer: AIOKafkaProducer | None) -> None:

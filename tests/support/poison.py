@@ -71,6 +71,8 @@ def control_record(dice, holds):
             journal.AppealFiled(appeal),
             journal.AppealLabelled(TENANT, session, hold, "miss", "olu"),
             journal.SessionQuery(TENANT, session),
+            journal.Watch(TENANT, session, "channel", 1, [b"key"]),
+            journal.EarlierSpans(TENANT, session, "verdict", [-1, 0, 0]),
             journal.ApprovalsQuery(TENANT, hold),
             journal.ToolsQuery(TENANT, ["pay"], ("admin",), "task"),
             journal.AppealsQuery(TENANT),

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -97,15 +96,12 @@ async def test_a_gateway_reads_replaced_replies_and_verdicts_from_their_starts(c
     await write(cluster, "replies", (b"other", {}))
     await write(cluster, "verdicts", verdict(1, "old"))
     async with Remote(cluster.broker) as gateway:
-        published = []
-        gateway.feed = SimpleNamespace(
-            readers={SESSION}, publish=lambda *out: published.append(out[-1]), end=lambda *_, **__: None
-        )
-        await gateway.start_feed()
-        replace_unseen(cluster, "replies", (RECEIPT_KEY, Receipt(0, 0, True, 1, [], [])))
-        replace_unseen(cluster, "verdicts", verdict(2, "new"))
-        await eventually(lambda: gateway._receipts and published, SECONDS)
-    assert {json.loads(value)["event"] for value in published} == {"new"}
+        with gateway.feed.subscribe(b"default") as live:
+            await gateway.start_feed()
+            replace_unseen(cluster, "replies", (RECEIPT_KEY, Receipt(0, 0, True, 1, [], [])))
+            replace_unseen(cluster, "verdicts", verdict(2, "new"))
+            assert {json.loads(one.value)["event"] for one in await live.take(SECONDS)} == {"new"}
+            await eventually(lambda: gateway._receipts, SECONDS)
 
 
 async def test_retention_does_not_make_a_reader_start_over(cluster):
