@@ -98,6 +98,7 @@ class Worker:
                 effects,
                 self.accept_loss,
                 shedder,
+                self.folder,
             )
             jobs = (
                 journal_sink.run(), outputs.run(), control.run(), app.run(), self._run_timers(), self._watch(),
