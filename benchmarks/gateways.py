@@ -133,11 +133,11 @@ async def opening(address, name, program, flags, options):
                 await trial.written(written)
             await asyncio.sleep(3)
             cpu, waits = sum(cpu_seconds(server)), []
-            for _ in range(10):
+            for count in range(11, 21):
                 start = time.perf_counter()
                 await post(server, f"among-{others}")
                 async with request("GET", f"{server.url}/v1/sessions/among-{others}/events") as stream:
-                    await read_events(stream, lambda found, count=len(waits) + 11: len(found) == count)
+                    await read_events(stream, lambda found, count=count: len(found) == count)
                 waits.append(time.perf_counter() - start)
             cpu, wait = (sum(cpu_seconds(server)) - cpu) * 100, statistics.median(waits) * 1000
             print(

@@ -84,7 +84,7 @@ class Relay:
         self._next_expiry = 0
 
     def taking_requests(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """Pass a batch on to the engine. It gets the relay's own records too, but without their tickets."""
+        """Pass a batch on to the engine. It gets the relay's own records too, but does not answer a `Watch`."""
         self._spans.begin_batch()
         for entry in entries:
             record = entry[2]
@@ -92,7 +92,7 @@ class Relay:
                 offset, time, _, stamp, ticket = entry
                 if offset >= self._engine.position:
                     self._requests.append((offset, record, ticket))
-                yield offset, time, record, stamp, None
+                yield offset, time, record, stamp, None if type(record) is Watch else ticket
             else:
                 yield entry
 

@@ -63,7 +63,7 @@ class Sink:
         self._wake.set()
 
     def put_after_the_rest(self, topic: str, partition: int, records: list[Any]) -> None:
-        """Queue records once all that has been put so far is acknowledged. `flush` does not wait for them."""
+        """Queue records once all that has been put so far is acknowledged."""
         self._later.append((topic, partition, records))
         self._wake.set()
 
@@ -77,10 +77,15 @@ class Sink:
 
     async def flush(self) -> None:
         """Return once the broker has acknowledged everything put so far."""
+        if self._later:
+            await self._wait_for_round()
         if self.backlog:
-            self._next_round = self._next_round or asyncio.get_running_loop().create_future()
-            self._wake.set()
-            await asyncio.shield(self._next_round)
+            await self._wait_for_round()
+
+    async def _wait_for_round(self) -> None:
+        self._next_round = self._next_round or asyncio.get_running_loop().create_future()
+        self._wake.set()
+        await asyncio.shield(self._next_round)
 
     async def throttle(self) -> None:
         if self.backlog > BACKLOG_RECORDS or self._backlog_bytes > BACKLOG_BYTES:

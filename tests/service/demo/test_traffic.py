@@ -12,9 +12,10 @@ async def test_stopping_the_gateway_while_a_colleague_decides_is_no_crash(engine
     await traffic.publish_policies(engine)
     running = asyncio.create_task(traffic.run_traffic(engine))
     try:
-        waiting = await eventually(lambda: set(engine.feed.readers))
+        await eventually(lambda: engine.feed.readers)
         engine.feed.end("The gateway is stopping.")
-        await eventually(lambda: running.done() or set(engine.feed.readers) - waiting)
+        chats = len(engine.engine.sessions)
+        await eventually(lambda: running.done() or len(engine.engine.sessions) > chats)
         assert not running.done(), repr(running.exception())
     finally:
         running.cancel()
