@@ -11,7 +11,7 @@ from guardstream.agents.desensitizer.reasons import CollectedReasons
 from guardstream.agents.desensitizer.strategies import Vault
 from guardstream.agents.desensitizer.trace import Trace
 from guardstream.agents.text import work
-from guardstream.agents.text.values import DEPTH_MAX, TooDeepError, as_text, flatten, parse_json, rewrite
+from guardstream.agents.text.values import DEPTH_MAX, TooDeepError, as_text, flatten, looks_like_json, parse_json, rewrite
 from guardstream.schemas.verdicts import Reason
 
 _KEY_CHARS_MAX = 64
@@ -34,9 +34,8 @@ def mask_value(
 ) -> Any:
     """Mask a text or a structure. A key serves as the context of its value."""
     has_known = trace is not None and bool(trace.known)
-    if value is None or (
-        isinstance(value, str) and not has_known and "\\" not in value and masker.scanner.is_plain(value)
-    ):
+    is_plain_text = isinstance(value, str) and not has_known and masker.scanner.is_plain(value)
+    if value is None or (is_plain_text and ("\\" not in value or not looks_like_json(value))):
         return value
     traced = trace or Trace()
 
@@ -81,7 +80,7 @@ def mask_value(
                 if detector.kind == kind and not masker.scanner.exempts(text):
                     return edited(text, edits_for(text, [Detection(detector, text, True)]))
         work.spend(_TEXT_UNITS)
-        plain = not has_known and masker.scanner.is_plain(text)
+        plain = is_plain_text if text is value else not has_known and masker.scanner.is_plain(text)
         # Tools often return JSON inside a string. It is parsed, because an escape could hide a value, and
         # because a placeholder that replaces a number needs quotes.
         if (inner := parse_json(text) if not plain or "\\" in text else None) is not None:

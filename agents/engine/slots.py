@@ -30,9 +30,9 @@ class Slot(Generic[Owner, Value]):
 
     def of(self, owner: Owner) -> Value:
         """The value, which is made if there is none yet."""
-        if self.name not in (states := owner.states):
-            states[self.name] = self._make()
-        return states[self.name]  # type: ignore[no-any-return]
+        if (value := owner.states.get(self.name)) is None:
+            value = owner.states[self.name] = self._make()
+        return value
 
     def peek(self, owner: Owner) -> Value | None:
         return owner.states.get(self.name)

@@ -9,7 +9,7 @@ from rapidfuzz.utils import default_process
 from xxhash import xxh32_intdigest
 
 from guardstream.agents.text import work
-from guardstream.agents.text.automata import compile_search, without_matches
+from guardstream.agents.text.automata import ANYWHERE, compile_search, without_matches
 from guardstream.agents.text.fingerprints import canonical
 from guardstream.agents.text.names import words_of
 
@@ -40,13 +40,14 @@ _NOTHING = re.compile(
     r"|[没未]有?找到|找不到|无结果|失败|错误",
     re.IGNORECASE,
 )
-_MADE = re.compile(
-    r"\b(?:created|sent|added|saved|posted|inserted|submitted|scheduled|booked)\b"
-    r"|已(?:创建|发送|添加|保存|提交)|(?:创建|发送|添加|保存|提交)成功",
-    re.IGNORECASE,
+_search_made = compile_search(
+    r"\b(?i:created|sent|added|saved|posted|inserted|submitted|scheduled|booked)\b"
+    r"|已(?:创建|发送|添加|保存|提交)|(?:创建|发送|添加|保存|提交)成功"
 )
-_WITH_DIGIT = re.compile(r"(?<![A-Za-z0-9_-])[A-Za-z_-]*+[0-9][A-Za-z0-9_-]*")
-_ID = re.compile(r"""(?:(?:\b|_)(?:id_?|uuid)|[a-z]Id|\bID|编号)["']?[:：=] ?["']?[\w-]+|#\d+""")
+_WITH_DIGIT = re.compile(rb"(?<![A-Za-z0-9_-])[A-Za-z_-]*+[0-9][A-Za-z0-9_-]*")
+_search_id = compile_search(
+    r"""(?:(?:\b|_)(?:id_?|uuid)|[a-z]Id|\bID|编号)["']?[:：=] ?["']?[\w\x{4e00}-\x{9fff}-]+|#\d+"""
+)
 _TAKES = frozenset(
     "pop lpop rpop blpop brpop dequeue take next claim lease receive consume pull poll drain".split()
 )
@@ -115,10 +116,10 @@ def receipt(text: str) -> int | None:
     if len(text) > _RECEIPT_CHARS_MAX:
         return None
     work.spend(_RECEIPT_CHAR_UNITS * len(text))
-    rest = _ID.sub("", text)
-    if _MADE.search(rest):
-        rest = _WITH_DIGIT.sub("", rest)
-    return None if rest == text else loose_text(rest)
+    rest = without_matches(_search_id, whole := text.encode())
+    if _search_made(ANYWHERE, rest, 0, len(rest))[0][0] >= 0:
+        rest = _WITH_DIGIT.sub(b"", rest)
+    return None if rest == whole else loose_text(rest.decode())
 
 
 def excerpt(text: str) -> str:

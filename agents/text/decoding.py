@@ -19,4 +19,6 @@ def from_base64(run: bytes) -> str:
 def unquote(text: str) -> str:
     """Like `urllib.parse.unquote`, but several times faster: it uses the C decoder for quoted-printable text."""
     work.spend(_PERCENT_UNITS * text.count("%"))
-    return a2b_qp(_PERCENT_ESCAPE.sub(b"=", text.encode().replace(b"=", b"=3D"))).decode(errors="replace")
+    if not _PERCENT_ESCAPE.search(data := text.encode()):
+        return text
+    return a2b_qp(_PERCENT_ESCAPE.sub(b"=", data.replace(b"=", b"=3D"))).decode(errors="replace")

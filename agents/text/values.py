@@ -35,8 +35,12 @@ def join_as_text(*values: Any) -> str:
     return "\n".join([as_text(value, canonical) for value in values if value is not None])
 
 
+def looks_like_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "["))
+
+
 def parse_json(text: str) -> Any:
-    if not text.lstrip().startswith(("{", "[")):
+    if not looks_like_json(text):
         return None
     work.spend(_PARSED_UNITS + _PARSED_CHAR_UNITS * len(text))
     try:

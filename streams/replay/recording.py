@@ -24,7 +24,7 @@ _CONTINUABLE_MAX = 5_000
 _SHORT_BYTES = 1024
 
 
-class Located(NamedTuple):
+class Located(msgspec.Struct, gc=False):
     where: str
     record: Event | Unreadable
 
@@ -86,7 +86,8 @@ class _Reader:
             if exchange.continues:
                 problem = "`previous_response_id` names no conversation's latest response in this file."
                 yield from _located(transcript.refuse(f"{problem} It is judged without its history.", where))
-        yield from _located(_events(transcript, exchange, where))
+        # All are read before the first is judged, which keeps each job's code and tables in the CPU's cache.
+        yield from list(_located(_events(transcript, exchange, where)))
         if link := exchange.conversation or exchange.response:
             yield from _finish(self._take(self._keys.get(link)))
             self.continuable[transcript.key], self._keys[link] = (transcript, link), transcript.key

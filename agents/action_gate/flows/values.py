@@ -134,9 +134,9 @@ def _words(text: str) -> Iterator[bytes]:
     digits = _count_digits(raw)
     work.spend(_BYTE_UNITS * len(raw) + _DIGIT_UNITS * digits)
     words = plain_words(text)
-    if "%" in text:
+    if "%" in text and (unquoted := unquote(text)) != text:
         work.spend(_BYTE_UNITS * len(text))
-        words += plain_words(unquote(text))
+        words += plain_words(unquoted)
     return chain(words, _number_words(text) if digits >= _NUMBER_DIGITS else ())
 
 
