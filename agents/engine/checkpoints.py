@@ -29,6 +29,26 @@ dump = msgspec.json.Encoder().encode
 dump_session = msgspec.msgpack.Encoder().encode
 
 
+class Erasure(msgspec.Struct):
+    """The erasure of a tenant, while some of its sessions are still stored."""
+
+    offset: int
+    """Its place in the journal. Sessions that began later are spared."""
+    after: bytes
+    """The key of the last session that it has come to."""
+
+
+class Backlog(msgspec.Struct):
+    """The sessions that have yet to be removed: see `removal.py`."""
+
+    erasures: dict[str, Erasure] = {}
+    """By tenant."""
+    has_expired: bool = False
+
+    def __bool__(self) -> bool:
+        return self.has_expired or bool(self.erasures)
+
+
 class Head(msgspec.Struct):
     format: int = CHECKPOINT_FORMAT
     position: int = 0
@@ -39,6 +59,7 @@ class Head(msgspec.Struct):
     paused_until: int = 0
     copied_until: bytes | None = None
     """While a candidate is being given its sessions, the key of the last one: see `copying.py`."""
+    backlog: Backlog = msgspec.field(default_factory=Backlog)
 
 
 class Adjustment(msgspec.Struct):

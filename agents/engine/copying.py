@@ -4,31 +4,39 @@ Copying very many at once would hold up the partition, so some are copied at eac
 Those with something under way come first, and a session whose event comes before its turn goes next.
 """
 
-import heapq
-from collections.abc import Iterable
+from typing import Any
 
 from guardstream.agents.engine import adjustments
 from guardstream.agents.engine.partition import Partition
 
 SESSIONS_AT_ONCE = 500
+BYTES_AT_ONCE = 2 << 20
 
 
 def go_on(live: Partition, candidate: Partition, after: bytes) -> bytes | None:
     """Copy the next sessions. Returns the key of the last of them, unless none is left."""
-    in_memory = (key for key in live.sessions.by_key if key > after)
-    keys = heapq.nsmallest(
-        SESSIONS_AT_ONCE, [*in_memory, *live.idle.store.next_keys(after, SESSIONS_AT_ONCE)]
-    )
-    copy(live, candidate, keys)
-    candidate.move_out(key for key in keys if key not in live.sessions.by_key)
+    keys, room = live.next_keys(after, SESSIONS_AT_ONCE), BYTES_AT_ONCE
+    by_agent = adjustments.between(live.policy, candidate.policy)
+    for key in keys:
+        room -= _copy(live, candidate, key, by_agent)
+        if key not in live.sessions.by_key:
+            candidate.move_out([key])
+        if room <= 0:
+            return key
     return keys[-1] if len(keys) == SESSIONS_AT_ONCE else None
 
 
-def copy(live: Partition, candidate: Partition, keys: Iterable[bytes]) -> None:
-    """Copy those that the candidate lacks, and adjust them to its policy."""
-    sessions = [one for key in keys if not candidate.find(key) and (one := live.copy_of(key))]
-    by_agent = adjustments.between(live.policy, candidate.policy) if sessions else {}
-    for session in sessions:
+def copy(live: Partition, candidate: Partition, key: bytes) -> None:
+    """Copy one session out of turn, if the candidate lacks it."""
+    if not candidate.find(key):
+        _copy(live, candidate, key, adjustments.between(live.policy, candidate.policy))
+
+
+def _copy(live: Partition, candidate: Partition, key: bytes, by_agent: dict[str, Any]) -> int:
+    """Returns the size of the candidate's session."""
+    session = candidate.find(key)
+    if session is None and (session := live.copy_of(key)):
         adjustments.adjust(session, by_agent, candidate.policy)
         candidate.sessions.add(session)
         candidate.settle(session)
+    return session.counted_size if session else 0

@@ -17,6 +17,7 @@ from guardstream.agents.engine import (
     copying,
     expiry,
     ordering,
+    removal,
     shadow,
     timers,
     waiting,
@@ -42,7 +43,7 @@ from guardstream.schemas.journal import (
     Tick,
     key_of,
 )
-from guardstream.schemas.verdicts import EVERY_TENANT, Reason
+from guardstream.schemas.verdicts import Reason
 
 _EVENTS = frozenset(get_args(Event))
 _HOUR_MS = 3600 * 1000
@@ -79,6 +80,8 @@ class Engine:
         """No deadline falls before this time. The runner appends a tick when it has come."""
         partition = self.partition
         if self._head.copied_until is not None or any(one.wants_tick for one in partition.stores.values()):
+            return partition.clock
+        if partition.backlog or (self.candidate and self.candidate.partition.backlog):
             return partition.clock
         return min(partition.timers.earliest, partition.idle.oldest + partition.policy.idle_ms)
 
@@ -147,7 +150,7 @@ class Engine:
     ) -> None:
         partition = self.partition
         partition.clock = self.out.time = self._head.clock
-        partition.paused_ms = self._head.paused_ms
+        partition.paused_ms, partition.backlog = self._head.paused_ms, self._head.backlog
         if SETTINGS in other_rows:
             stored = msgspec.json.decode(other_rows[SETTINGS], type=StoredPolicies)
             partition.idle.adjustments.kept = stored.adjustments
@@ -185,7 +188,7 @@ class Engine:
         partition, key = self.partition, session_key(event.tenant, event.session)
         if self._head.copied_until is not None and key > self._head.copied_until:
             self._copy_out_of_turn(key)
-        session, denial = self.sessions.get(key) or partition.find(key), partition.policy_fault
+        session, denial = partition.find(key), partition.policy_fault
         if session is None:
             denial = denial or partition.sessions.refusal(event.tenant, partition.policy.sessions)
         elif session.is_lost:
@@ -200,7 +203,7 @@ class Engine:
             partition.sessions.add(session)
             partition.schedule(session)
         if self._has_work_left:
-            partition.policy.notify("catch_up", partition, session)
+            partition.catch_up(session)
         partition.wake(session)
         due = session.due
         ordering.accept(partition, session, event, ticket)
@@ -250,8 +253,7 @@ class Engine:
         if time // _HOUR_MS != partition.clock // _HOUR_MS:
             partition.policy.notify("on_hour", partition, time)
         partition.clock = self.out.time = time
-        if partition.idle.oldest <= (last_event := time - partition.policy.idle_ms):
-            partition.forget_idle(partition.idle.take_expired(last_event))
+        expired: dict[bytes, Session] = {}
         while partition.timers.earliest <= time:
             due, key = partition.timers.pop()
             session = self.sessions.get(key)
@@ -260,10 +262,15 @@ class Engine:
             # An entry may be early. Acting only on an exact one keeps the order the same after a restore.
             if timers.next_due(session, partition.policy.idle_ms) != due:
                 partition.schedule(session)
+            elif not session.has_deadlines:
+                expired[key] = session
             elif expiry.advance(partition, session, due):
                 partition.settle(session)
             else:
                 partition.forget(session)
+        has_expired = expired or partition.idle.oldest <= time - partition.policy.idle_ms
+        if has_expired and not partition.backlog.has_expired:  # a backlog waits for ticks
+            removal.expire(partition, expired.values())
 
     def _credit_outage(self, time: int, since: int | None) -> None:
         """The time in which no engine ran counts against no session."""
@@ -281,7 +288,7 @@ class Engine:
         if self.candidate and (change.shadow or change.version == partition.candidate_version):
             ended = self.candidate.partition
             keys = {*self._candidate_keys, *ended.sessions.by_key, *ended.changed}
-            keys.update(ended.idle.store.keys(EVERY_TENANT))
+            keys.update(key for _, key, _ in ended.idle.store.by_age())
             self._changed_rows.update((CANDIDATE + key, None) for key in keys)
             self.candidate.close()
             self.candidate, self._candidate_keys, partition.candidate_version = None, set(), None
@@ -312,15 +319,15 @@ class Engine:
         engine._change_policy(PolicyChange(change.version, change.document))
 
     def _go_on_copying(self) -> None:
-        """It waits for the stores' work on the live sessions, which a copy would otherwise miss."""
-        if self.candidate and (after := self._head.copied_until) is not None and not self._has_work_left:
+        """It waits for the work that is left on the live sessions, which a copy would otherwise miss."""
+        is_ready = not self._has_work_left and not self.partition.backlog
+        if self.candidate and (after := self._head.copied_until) is not None and is_ready:
             self._head.copied_until = copying.go_on(self.partition, self.candidate.partition, after)
 
     def _copy_out_of_turn(self, key: bytes) -> None:
         if self.candidate and (session := self.partition.find(key)):
-            if self._has_work_left:
-                self.partition.policy.notify("catch_up", self.partition, session)
-            copying.copy(self.partition, self.candidate.partition, [key])
+            self.partition.catch_up(session)
+            copying.copy(self.partition, self.candidate.partition, key)
 
     def _try_candidate(self, candidate: "Engine", offset: int, time: int, record: Record, start: int) -> None:
         follows = not isinstance(record, Control) or isinstance(record, Tick | SwitchChange | Score | Erase)

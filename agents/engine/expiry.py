@@ -23,6 +23,8 @@ def close(partition: Partition, session: Session) -> None:
 
 def _fire(partition: Partition, session: Session, until: int) -> None:
     try:
+        if session.has_deadlines:
+            partition.catch_up(session)
         while session.has_deadlines and (due := timers.next_deadline(session)) <= until:
             _fire_first(partition, session, due)
     except Exception as error:

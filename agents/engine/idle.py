@@ -4,8 +4,7 @@ No event out may depend on which sessions are there. So a session with a deadlin
 is still charged for one that has, and whatever concerns all sessions looks in the store too.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterable
 
 from guardstream.agents.engine.adjustments import Adjustments
 from guardstream.agents.engine.checkpoints import Codec, dump_session
@@ -25,7 +24,7 @@ class IdleSessions:
         self.oldest = NEVER
         """No session in the store had its last event before this time."""
         self.codec = codec
-        self._note_oldest()
+        self.note_oldest()
 
     def put(self, sessions: Iterable[Session], policy: CompiledPolicy) -> list[Session]:
         """Store those that may move out, and return them."""
@@ -48,16 +47,7 @@ class IdleSessions:
         self.adjustments.catch_up(session, row.adjusted, policy)
         return session
 
-    def take_expired(self, time: int) -> Iterator[tuple[bytes, IdleRow]]:
-        """The sessions that have had no event after this time."""
-        keys = [key for _, key, _ in takewhile(lambda one: one[0] <= time, self.store.by_age())]
-        yield from self.take_all(keys)
-        self._note_oldest()
-
-    def take_all(self, keys: Iterable[bytes]) -> Iterator[tuple[bytes, IdleRow]]:
-        return ((key, row) for key in keys if (row := self.take(key)))
-
-    def _note_oldest(self) -> None:
+    def note_oldest(self) -> None:
         self.oldest = next((now for now, _, _ in self.store.by_age()), NEVER)
 
     def _pack(self, session: Session, policy: CompiledPolicy) -> IdleRow | None:
@@ -66,8 +56,9 @@ class IdleSessions:
         try:
             labels = [label for hook in policy.hooks["labels"] for label in hook(session)]
             row = IdleRow(
-                session.now, session.counted_size, self.adjustments.last, labels, dump_session(session)
-            )
+                session.now, session.counted_size, self.adjustments.last, labels, dump_session(session),
+                session.first_offset,
+            )  # fmt: skip
             # A larger row might be stored in parts, which a restore could not pass on one by one.
             return row if len(dump_session(row)) <= SESSION_BYTES_MAX else None
         except Exception:  # it stays in memory, and the checkpoint reports the fault

@@ -5,6 +5,7 @@ same rows, and a restore fills a new store from them.
 """
 
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -13,8 +14,9 @@ from guardstream.agents.engine.state import Row
 from guardstream.schemas.errors import Unavailable
 from guardstream.schemas.verdicts import EVERY_TENANT
 
-Label = tuple[str, str, int]
-"""A scope, a name by which a session can be found in it, and a count that can be summed over sessions."""
+Label = tuple[str, str, int, bool]
+"""A scope, a name by which a session can be found in it, a count that can be summed over sessions, and whether
+the label is open: whoever finds the session by it may have something to change."""
 
 Place = tuple[str, bytes]
 """A label's name and its session's key. Searches go in this order."""
@@ -31,6 +33,7 @@ class IdleRow(Row, tag="idle"):
     """The number of the last change of policy that it was adjusted to."""
     labels: list[Label]
     session: bytes
+    first_offset: int = 0
 
 
 _decode = msgspec.msgpack.Decoder(IdleRow).decode
@@ -52,16 +55,17 @@ class Search(NamedTuple):
     """One tenant, or `*`."""
     scope: str
     name: str | None = None
-    containing: str = ""
+    pattern: str | None = None
     shorter_than: int | None = None
+    only_open: bool = False
 
 
-def key_range(tenant: str) -> tuple[bytes, bytes]:
-    """The keys of a tenant's sessions, or with `*` of all, lie between these two."""
-    if "/" in tenant:  # no tenant has such a name, and it would match the start of another's sessions
-        return b"", b""
-    first = b"" if tenant == EVERY_TENANT else f"{tenant}/".encode()
-    return first, first + b"\xff"
+def fits(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def tenant_of(key: bytes) -> str:
+    return key.partition(b"/")[0].decode()
 
 
 class StoreFailed(Unavailable):
@@ -81,9 +85,6 @@ class IdleStore(Protocol):
 
     def by_age(self) -> Iterator[tuple[int, bytes, int]]:
         """Each session's `now`, key and size, the oldest first."""
-
-    def keys(self, tenant: str) -> list[bytes]:
-        """Of one tenant, or of `*`."""
 
     def next_keys(self, after: bytes, most: int) -> list[bytes]:
         """In order."""
@@ -118,10 +119,6 @@ class DictStore:
     def by_age(self) -> Iterator[tuple[int, bytes, int]]:
         return iter(sorted((row.now, key, row.size) for key, row in self._rows.items()))
 
-    def keys(self, tenant: str) -> list[bytes]:
-        first, last = key_range(tenant)
-        return [key for key in self._rows if first <= key < last]
-
     def next_keys(self, after: bytes, most: int) -> list[bytes]:
         return sorted(key for key in self._rows if key > after)[:most]
 
@@ -138,9 +135,14 @@ class DictStore:
         self._rows.clear()
 
     def _found(self, search: Search) -> Iterator[tuple[Place, int]]:
-        for key in self.keys(search.tenant):
-            for scope, name, count in self._rows[key].labels:
-                is_meant = scope == search.scope and search.name in (None, name)
-                is_short = search.shorter_than is None or len(name) < search.shorter_than
-                if is_meant and search.containing in name and is_short:
+        for key, row in self._rows.items():
+            for scope, name, count, is_open in row.labels:
+                if (
+                    search.tenant in (EVERY_TENANT, tenant_of(key))
+                    and scope == search.scope
+                    and search.name in (None, name)
+                    and (search.pattern is None or fits(name, search.pattern))
+                    and (search.shorter_than is None or len(name) < search.shorter_than)
+                    and (is_open or not search.only_open)
+                ):
                     yield (name, key), count

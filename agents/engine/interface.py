@@ -168,7 +168,7 @@ class StreamAgent:
         return ()
 
     def catch_up(self, partition: Partition, session: Session) -> None:
-        """An event has come while a store wants a tick. Do now what its work has left to do to this session."""
+        """Something is about to be judged in this session. Do now what a store has left to do to it."""
 
     def on_candidate(self, live: Partition, candidate: Partition) -> None:
         """A policy starts in shadow, on copies of the sessions. Copy what it needs of the stores."""

@@ -1,13 +1,14 @@
 """The state of one journal partition, as the engine's parts and the stream agents share it."""
 
+import heapq
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from guardstream.agents.engine import timers
-from guardstream.agents.engine.checkpoints import session_row
+from guardstream.agents.engine.checkpoints import Backlog, session_row
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
 from guardstream.agents.engine.idle import IdleSessions
-from guardstream.agents.engine.idle_store import IdleRow
+from guardstream.agents.engine.idle_store import tenant_of
 from guardstream.agents.engine.outbox import Outbox
 from guardstream.agents.engine.sessions import SessionTable
 from guardstream.agents.engine.state import Session
@@ -62,7 +63,8 @@ class Partition:
         self.sessions = SessionTable()
         self.idle = idle
         for _, key, size in idle.store.by_age():
-            self.sessions.charge(_tenant_of(key), 1, size)
+            self.sessions.charge(tenant_of(key), 1, size)
+        self.backlog = Backlog()
         self.timers = timers.TimerQueue()
         self.changed: set[bytes] = set()
         """The sessions that the next checkpoint must write or delete."""
@@ -79,6 +81,18 @@ class Partition:
         return found
 
     def find(self, key: bytes) -> Session | None:
+        """The session with this key, in memory. One that has expired or been erased is removed instead."""
+        if (session := self.sessions.by_key.get(key) or self.bring_back(key)) is None:
+            return None
+        erasure = self.backlog.erasures.get(session.tenant)
+        if (erasure and session.first_offset < erasure.offset) or (
+            0 < session.now <= self.clock - self.policy.idle_ms and not session.has_deadlines
+        ):
+            self.forget(session)
+            return None
+        return session
+
+    def bring_back(self, key: bytes) -> Session | None:
         """The session with this key, which is brought back into memory if it has moved out."""
         if (session := self.sessions.by_key.get(key)) is None and (row := self.idle.take(key)):
             session = self.idle.unpack(key, row, self.policy, self.out.batch.faults)
@@ -86,6 +100,11 @@ class Partition:
             self.sessions.move_in(session)
             self.settle(session)
         return session
+
+    def next_keys(self, after: bytes, most: int) -> list[bytes]:
+        """In order, whether the sessions are in memory or not."""
+        in_memory = (key for key in self.sessions.by_key if key > after)
+        return heapq.nsmallest(most, [*in_memory, *self.idle.store.next_keys(after, most)])
 
     def copy_of(self, key: bytes) -> Session | None:
         """A copy of the session with this key, which stays where it is."""
@@ -103,6 +122,10 @@ class Partition:
             self.timed.discard(session.key)
             self.changed.discard(session.key)
         self.timers.prune(by_key.values())
+
+    def catch_up(self, session: Session) -> None:
+        """Call this before anything is judged in a session, so that the stores' unfinished work reaches it first."""
+        self.policy.notify("catch_up", self, session)
 
     def wake(self, session: Session) -> None:
         """Bring the session up to the partition's clock, before it is worked on."""
@@ -126,9 +149,12 @@ class Partition:
         self.timed.discard(session.key)
         self.changed.add(session.key)
 
-    def forget_idle(self, taken: Iterable[tuple[bytes, IdleRow]]) -> None:
-        for key, row in taken:
-            self.sessions.charge(_tenant_of(key), -1, -row.size)
+    def forget_key(self, key: bytes) -> None:
+        """As `forget`, wherever the session is, and without unpacking it."""
+        if session := self.sessions.by_key.get(key):
+            self.forget(session)
+        elif row := self.idle.take(key):
+            self.sessions.charge(tenant_of(key), -1, -row.size)
             self.changed.add(key)
 
     def sessions_with_timers(self) -> list[Session]:
@@ -136,7 +162,3 @@ class Partition:
         by_key = self.sessions.by_key
         self.timed = {key for key in self.timed if by_key[key].timers}
         return [by_key[key] for key in self.timed]
-
-
-def _tenant_of(key: bytes) -> str:
-    return key.partition(b"/")[0].decode()

@@ -9,7 +9,7 @@ from guardstream.agents.engine.interface import Phase, StreamAgent, handles
 from guardstream.agents.engine.outbox import CONTROL_KEY, RECEIPT_KEY
 from guardstream.agents.engine.partition import Partition
 from guardstream.agents.engine.state import Session
-from guardstream.agents.kill_switch import sweep
+from guardstream.agents.kill_switch import merging, sweep
 from guardstream.agents.kill_switch.names import labels_of
 from guardstream.agents.kill_switch.rules import RULES
 from guardstream.agents.kill_switch.state import CAUGHT_UP, READ_SOURCES, SOURCES_KEPT, SwitchStore
@@ -62,14 +62,13 @@ class KillSwitch(StreamAgent):
                 expires=int(kill.expires.timestamp() * 1000) if kill and kill.expires else None,
                 follows=digest(partition.policy.key, change.key).hex(),
             )  # fmt: skip
-        # A run that the switch has reached stays stopped when it is lifted.
-        for pending in [one for one in store.pending.values() if one.key == change.key]:
-            sweep.finish_first(partition, pending)
-            store.note_progress(pending)
         store.change(change)
         receipt = Receipt(partition.source_offset, out.partition, False, 0, [], [])
         if kill is not None and not is_expired(kill, partition.clock):
-            store.note_progress(sweep.start(partition, change.key, kill, receipt))
+            merging.drop_equal(store, kill)
+            sweep.start(partition, change.key, kill, receipt)
+        if named:
+            merging.merge_lifted(store, named.tenant)
         out.batch.items.append((RECEIPT_KEY, receipt))
 
     @handles(Tick)
@@ -77,13 +76,10 @@ class KillSwitch(StreamAgent):
         if (store := partition.store(SwitchStore)).pending:
             # The newest goes first, since an older one may take minutes.
             pending = max(store.pending.values(), key=lambda one: (bool(one.first), one.since))
-            try:
-                sweep.go_on(partition, pending)
-            finally:
-                store.note_progress(pending)
+            sweep.go_on(partition, pending)
 
     def catch_up(self, partition: Partition, session: Session) -> None:
-        sweep.catch_up(partition, session, list(partition.store(SwitchStore).pending.values()))
+        sweep.catch_up(partition, session)
 
     def labels(self, session: Session) -> list[Label]:
         return labels_of(session)

@@ -1,10 +1,10 @@
 """The names in a session that a switch can mean, and the search for them among sessions that have moved out."""
 
-import re
 from collections.abc import Collection, Iterable
 
 from guardstream.agents.action_gate.state import TOOLS_USED
 from guardstream.agents.engine.idle_store import Label, Search
+from guardstream.agents.engine.observing import is_switch
 from guardstream.agents.engine.runs import run_of_stream
 from guardstream.agents.engine.state import Run, Session
 from guardstream.agents.kill_switch.state import READ_SOURCES
@@ -12,8 +12,8 @@ from guardstream.agents.kill_switch.switches import is_pattern
 from guardstream.schemas.credentials import names_in
 from guardstream.schemas.verdicts import Kill
 
+SCOPES_OF_READING = ("source", "index")
 _SCOPES_OF_RUNS = ("run", "agent", "subject", "credential", "tool")
-_WILDCARDS = re.compile(r"[*?]|\[.*", re.DOTALL)
 
 
 def runs_of(session: Session) -> Collection[Run]:
@@ -49,21 +49,38 @@ def names_in_run(session: Session, run: Run, scope: str) -> Iterable[str]:
     return names_in_session(session, scope)
 
 
+def _is_stopped_by_switch(run: Run) -> bool:
+    """Whether another switch would find nothing to stop. After any other stop, it may take the closing answer."""
+    return run.stop is not None and is_switch(run.stop) and not run.may_answer
+
+
 def labels_of(session: Session) -> list[Label]:
     """Each of its names, with the number of runs that a switch on that name would newly stop."""
-    counts = dict.fromkeys([("session", session.name), *(READ_SOURCES.peek(session) or ())], 0)
+    are_open = set(READ_SOURCES.peek(session) or ())
+    counts = dict.fromkeys([("session", session.name), *are_open], 0)
     for run in runs_of(session):
         names = {(scope, name) for scope in _SCOPES_OF_RUNS for name in names_in_run(session, run, scope)}
-        for name in (("session", session.name), ("tenant", session.tenant), *names):
+        names.update([("session", session.name), ("tenant", session.tenant)])
+        for name in names:
             counts[name] = counts.get(name, 0) + (run.stop is None)
-    return [(scope, name, count) for (scope, name), count in counts.items()]
+        if not _is_stopped_by_switch(run):
+            are_open |= names
+    return [(scope, name, count, (scope, name) in are_open) for (scope, name), count in counts.items()]
+
+
+def open_names(session: Session, scope: str) -> Collection[str]:
+    """The names of the labels in this scope that would be open."""
+    if scope in SCOPES_OF_READING:
+        return names_in_session(session, scope)
+    runs = (run for run in runs_of(session) if not _is_stopped_by_switch(run))
+    return [name for run in runs for name in names_in_run(session, run, scope)]
 
 
 def search_for(kill: Kill) -> Search:
-    """The labels that the switch is aimed at. For a pattern there may be others among them."""
+    """The labels that the switch is aimed at."""
     tenant, target = kill.tenant or "", kill.target or ""
     if kill.scope == "all":
         return Search(tenant, "tenant")
     if is_pattern(kill):
-        return Search(tenant, kill.scope, containing=max(_WILDCARDS.split(target), key=len))
+        return Search(tenant, kill.scope, pattern=target)
     return Search(tenant, kill.scope, target)

@@ -16,11 +16,12 @@ from guardstream.schemas.verdicts import Kill
 
 _SWEEP_OF_FORMAT_2, _SWITCH, _SWEEP = b"\xf9", b"\xfb", b"\xffsweep"
 
+START: Place = "", b""
 SOURCES_KEPT = 64
 READ_SOURCES = Slot(Session, "sources", tuple[tuple[str, str], ...])
 """The latest documents and index versions that the session has read, each after its scope."""
 CAUGHT_UP = Slot(Session, "caught_up", tuple[int, int])
-"""The `since` of the latest sweep that was unfinished when the session took an event."""
+"""The `since` of the latest sweep that was unfinished when something was judged in the session."""
 
 
 class Sweep(msgspec.Struct):
@@ -34,6 +35,8 @@ class Sweep(msgspec.Struct):
     """The keys of those that had something under way, which go first."""
     after: Place | None
     """How far the search for the others has come, unless it is over."""
+    raises_alarm: bool = False
+    """Whether it stands in for switches on sources or indexes: see `merging.py`."""
 
     @property
     def is_finished(self) -> bool:
@@ -65,11 +68,14 @@ class SwitchStore(Store):
         self.changed[_SWITCH + change.key.encode()] = dump(change.kill) if change.kill else None
 
     def note_progress(self, sweep: Sweep) -> None:
-        key = _SWEEP + dump(sweep.since)
         if not sweep.is_finished:
-            self.pending[sweep.since], self.changed[key] = sweep, dump(sweep)
-        elif self.pending.pop(sweep.since, None):
-            self.changed[key] = None
+            self.pending[sweep.since], self.changed[_SWEEP + dump(sweep.since)] = sweep, dump(sweep)
+        else:
+            self.drop(sweep)
+
+    def drop(self, sweep: Sweep) -> None:
+        if self.pending.pop(sweep.since, None):
+            self.changed[_SWEEP + dump(sweep.since)] = None
 
     def _upgrade_sweeps(self, rows: Mapping[bytes, bytes]) -> None:
         """Format 2 listed a sweep's sessions in several rows, whose keys began with the switch's offset."""

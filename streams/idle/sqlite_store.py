@@ -6,6 +6,7 @@ them, and they go when they are closed, even by `kill -9`.
 
 import io
 import os
+import re
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,8 @@ from typing import IO, Any
 
 import msgspec
 
-from guardstream.agents.engine.idle_store import IdleRow, Place, Search, StoreFailed, key_range
+from guardstream.agents.engine.idle_store import IdleRow, Place, Search, StoreFailed, fits, tenant_of
+from guardstream.schemas.verdicts import EVERY_TENANT
 from guardstream.streams.environment.logs import log
 from guardstream.streams.idle.blob_file import BlobFile
 
@@ -26,9 +28,15 @@ PRAGMA secure_delete=ON; PRAGMA cache_size=-2048;
 BEGIN;
 CREATE TABLE sessions (key BLOB PRIMARY KEY, now INTEGER, size INTEGER, start INTEGER, length INTEGER) WITHOUT ROWID;
 CREATE INDEX by_age ON sessions (now, key, size);
-CREATE TABLE labels (scope TEXT, name TEXT, key BLOB, count INTEGER, PRIMARY KEY (scope, name, key)) WITHOUT ROWID;
+CREATE TABLE labels (
+    scope TEXT, name TEXT, key BLOB, count INTEGER, is_open INTEGER, tenant TEXT, PRIMARY KEY (scope, name, key)
+) WITHOUT ROWID;
+CREATE INDEX by_tenant ON labels (tenant, scope, name, key, count, is_open);
 """
 _TEMPORARY_FOLDERS = "/var/tmp", "/tmp"  # The second is often kept in memory.
+# SQLite's GLOB is quick, but it stops at a NUL and reads brackets in its own way. So it only picks names for `fits`.
+_FITS = "(name GLOB :glob OR name = :pattern OR instr(name, char(0))) AND fits(name, :pattern)"
+_BRACKETS = re.compile(r"\[(?:!?+\]?+[^\]]*\])?")
 _ERRORS = sqlite3.Error, OSError, ValueError
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -45,14 +53,17 @@ class SqliteStore:
 
     def put(self, rows: Iterable[tuple[bytes, IdleRow]]) -> None:
         sessions: list[tuple[bytes, int, int, int, int]] = []
-        labels: list[tuple[str, str, bytes, int]] = []
+        labels: list[tuple[str, str, bytes, int, bool, str]] = []
         try:
             for key, row in rows:
                 blob = _encode(row)
                 sessions.append((key, row.now, row.size, self._blobs.add(blob), len(blob)))
-                labels += [(scope, name, key, count) for scope, name, count in row.labels]
+                tenant = tenant_of(key)
+                labels += [
+                    (scope, name, key, count, is_open, tenant) for scope, name, count, is_open in row.labels
+                ]
             self._db.executemany("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", sessions)
-            self._db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", labels)
+            self._db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", labels)
         except _ERRORS as error:
             raise self._failed(error) from None
 
@@ -69,7 +80,7 @@ class SqliteStore:
             row = _decode(self._blobs.read(*span))
             self._blobs.remove(*span)
             self._db.execute("DELETE FROM sessions WHERE key = ?", (key,))
-            labels = [(scope, name, key) for scope, name, _ in row.labels]
+            labels = [(scope, name, key) for scope, name, _, _ in row.labels]
             self._db.executemany("DELETE FROM labels WHERE scope = ? AND name = ? AND key = ?", labels)
         except _ERRORS as error:
             raise self._failed(error) from None
@@ -77,10 +88,6 @@ class SqliteStore:
 
     def by_age(self) -> Iterator[tuple[int, bytes, int]]:
         return self._rows("SELECT now, key, size FROM sessions ORDER BY now, key")
-
-    def keys(self, tenant: str) -> list[bytes]:
-        found = self._rows("SELECT key FROM sessions WHERE key >= ? AND key < ?", key_range(tenant))
-        return [key for (key,) in found]
 
     def next_keys(self, after: bytes, most: int) -> list[bytes]:
         found = self._rows("SELECT key FROM sessions WHERE key > ? ORDER BY key LIMIT ?", (after, most))
@@ -93,7 +100,7 @@ class SqliteStore:
             return self._labels("name, key", search, later, after_name=name, after_key=key)
         if name > search.name:
             return iter(())
-        return self._labels("name, key", search, after=key if name == search.name else b"")
+        return self._labels("name, key", search, "key > :after", after=key if name == search.name else b"")
 
     def names(self, search: Search) -> Iterator[str]:
         if search.name is not None:
@@ -118,18 +125,22 @@ class SqliteStore:
         span: tuple[int, int] | None = found.fetchone()
         return span
 
-    def _labels(
-        self, columns: str, search: Search, condition: str = "1", after: bytes = b"", **values: object
-    ) -> Iterator[Any]:
-        first, last = key_range(search.tenant)
-        query = f"SELECT {columns} FROM labels WHERE scope = :scope AND key > :first AND key < :last AND {condition}"
+    def _labels(self, columns: str, search: Search, condition: str = "1", **values: object) -> Iterator[Any]:
+        query = f"SELECT {columns} FROM labels"
+        if search.tenant == EVERY_TENANT:
+            query += f" WHERE scope = :scope AND {condition}"
+        else:
+            query += f" INDEXED BY by_tenant WHERE tenant = :tenant AND scope = :scope AND {condition}"
         if search.name is not None:
             query += " AND name = :name"
-        if search.containing:
-            query += " AND instr(name, :containing)"
+        if search.only_open:
+            query += " AND is_open"
         if search.shorter_than is not None:
             query += " AND length(name) < :shorter_than"
-        values |= {**search._asdict(), "first": max(first, after), "last": last}
+        if search.pattern is not None:
+            query += f" AND {_FITS}"
+            values["glob"] = _BRACKETS.sub("?", search.pattern)
+        values |= search._asdict()
         return self._rows(f"{query} ORDER BY name, key", values)
 
     def _rows(self, query: str, values: Any = ()) -> Iterator[Any]:
@@ -157,5 +168,6 @@ def _open(preferred: Path | None) -> tuple[str, IO[bytes], sqlite3.Connection]:
 
 def _new_index(path: str) -> sqlite3.Connection:
     db = sqlite3.connect(path, isolation_level=None)
+    db.create_function("fits", 2, fits)
     db.executescript(_SCHEMA)
     return db

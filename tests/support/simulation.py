@@ -22,11 +22,11 @@ from unittest import mock
 from aiokafka.errors import KafkaConnectionError, ProducerFenced
 
 from guardstream.agents.approvals import holds
-from guardstream.agents.engine import control, copying
+from guardstream.agents.engine import control, copying, removal
 from guardstream.agents.engine.engine import Engine
 from guardstream.agents.engine.idle_store import read_idle
 from guardstream.agents.engine.snapshot import Snapshot
-from guardstream.agents.kill_switch import sweep
+from guardstream.agents.kill_switch import merging, sweep
 from guardstream.client.testing import KEY, START_MS, as_policy
 from guardstream.schemas.journal import Tick
 from guardstream.schemas.reading import read_record
@@ -351,6 +351,9 @@ def simulate_moving(seed, steps=300):
     with (
         _sweeping(dice.choice([1, 3, 2000])),
         mock.patch.object(copying, "SESSIONS_AT_ONCE", dice.choice([1, 3, 500])),
+        mock.patch.object(removal, "SESSIONS_AT_ONCE", dice.choice([1, 2, 1000])),
+        mock.patch.object(dice.choice([sweep, copying, removal]), "BYTES_AT_ONCE", dice.choice([900, 9000])),
+        mock.patch.object(merging, "LIFTED_SWEEPS_MAX", dice.choice([1, 100])),
     ):
         for _ in range(steps):
             log += [(now, encode_record(record)) for record in records]

@@ -88,6 +88,7 @@ class Visitors:
             journal.ApprovalsQuery(tenant),
             journal.Score(tenant, session, "e", 0.5),
             journal.Tick(resumed=dice.random() < 0.3),
+            journal.Unreadable(tenant, session, None, "the test", "event.invalid", "It is not JSON."),
             journal.Tick(),
             review,
         ]  # fmt: skip

@@ -91,7 +91,7 @@ def test_moving_sessions_out_changes_nothing():
     "owner, name, broken",
     [
         (SqliteStore, "places", lambda *_: iter(())),
-        (SqliteStore, "keys", lambda *_: []),
+        (SqliteStore, "next_keys", lambda *_: []),
         (adjustments.Adjustments, "catch_up", lambda *_: None),
     ],
     ids=["switches", "erasure", "policies"],

@@ -4,10 +4,11 @@ import pytest
 from msgspec import json
 from msgspec.structs import replace
 
-from guardstream.agents.engine import copying
+from guardstream.agents.engine import copying, removal
+from guardstream.agents.engine.idle import IdleSessions
 from guardstream.agents.kill_switch import sweep
 from guardstream.client.testing import Driver, as_policy
-from guardstream.schemas.journal import Erase
+from guardstream.schemas.journal import Erase, PolicyQuery, Unreadable
 from guardstream.schemas.verdicts import Kill
 from guardstream.streams.policy.publishing import policy_change
 
@@ -75,6 +76,64 @@ def test_it_keeps_its_share_until_it_is_forgotten(how):
     assert driver.decide("step", session="other") == "allow"
     driver.checkpoint()
     assert b"default/s" not in driver.rows
+
+
+def crowd(driver, names="abcde"):
+    """Every other session moves out."""
+    for name in names:
+        driver.send("step", session=name, run="old", subject="ana")
+    driver.engine.move_out([f"default/{name}".encode() for name in names[::2]])
+
+
+@pytest.mark.parametrize("limit", [{"SESSIONS_AT_ONCE": 2}, {"BYTES_AT_ONCE": 1000}], ids=["count", "size"])
+@pytest.mark.parametrize("how", ["expiry", "erasure"])
+def test_very_many_are_gone_at_once_and_removed_a_few_at_a_time(monkeypatch, how, limit):
+    monkeypatch.setattr(removal, *limit.copy().popitem())
+    driver = Driver({"sessions": {"idle_seconds": 60}, "limits": {"session": {"steps": 1}}})
+    crowd(driver, "abcdefgh")
+    if how == "expiry":
+        driver.now_ms += 60_000
+        driver.append(PolicyQuery())
+    else:
+        assert driver.ask(Erase("default", None, "olu"), int) == 8
+    assert driver.engine.partition.sessions.count == 6
+    driver.checkpoint()
+    driver.crash()
+    driver.now_ms += 1
+    assert [driver.decide("step", session=name, output="Anew") for name in "gh"] == ["allow"] * 2
+    assert driver.engine.partition.sessions.count == 6, "the rest wait for ticks"
+    move_out(driver)
+    finish_work(driver)
+    driver.checkpoint()
+    assert sorted(key for key in driver.rows if key.startswith(b"default/")) == [b"default/g", b"default/h"]
+
+
+def test_a_switch_and_a_policy_in_shadow_unpack_only_a_few_bytes_at_a_time(monkeypatch):
+    monkeypatch.setattr(sweep, "BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr(copying, "BYTES_AT_ONCE", 1000)
+    driver, in_memory, unpack = Driver(), [], IdleSessions.unpack
+    crowd(driver)
+    move_out(driver)
+
+    def counting(*arguments):
+        in_memory.append(len((driver.engine.candidate or driver.engine).sessions))
+        return unpack(*arguments)
+
+    monkeypatch.setattr(IdleSessions, "unpack", counting)
+    assert len(driver.kill("subject", "ana")) == 2
+    finish_work(driver)
+    driver.append(replace(policy_change(as_policy({"limits": {"steps": 2}})), shadow="start"))
+    assert driver.engine.candidate.partition.sessions.count == 2
+    finish_work(driver)
+    assert in_memory == [0] * 10 and len(stopped(driver)) == 5
+
+
+def test_it_comes_back_for_an_unreadable_event_so_that_a_worker_can_note_the_verdict():
+    driver = Driver()
+    driver.send("step")
+    move_out(driver)
+    driver.append(Unreadable("default", "s", None, "the test", "event.invalid", "It is not JSON."))
+    assert list(driver.engine.sessions) == [b"default/s"]
 
 
 def test_a_damaged_row_is_refused_and_not_started_afresh():

@@ -11,7 +11,8 @@ from guardstream.agents.engine.idle_store import DictStore, IdleRow, Search, Sto
 from guardstream.streams.idle import sqlite_store
 from guardstream.streams.idle.sqlite_store import SqliteStore
 
-NAMES = "a", "ab", "b\0c", "名", "😀", "%"
+NAMES = "a", "ab", "b\0c", "名", "😀", "%", "[a]"
+PATTERNS = "*", "?", "a*", "*c", "b\0*", "[a]", "[!a]*", "[]a]b", "[^a]", "[*", "[!z-a]"
 TENANTS = "shop", "shop2", "店"
 
 
@@ -38,19 +39,30 @@ def test_it_answers_as_the_store_in_memory_does(store):
         assert store.get(key) == model.get(key) and store.take(key) == model.take(key)
         if dice.random() < 0.7:
             labels = [
-                (dice.choice(["run", "agent"]), name, dice.randrange(3)) for name in dice.sample(NAMES, 3)
+                (dice.choice(["run", "agent"]), name, dice.randrange(3), dice.random() < 0.7)
+                for name in dice.sample(NAMES, 3)
             ]
             new = [(key, row(dice.randbytes(dice.randrange(3000)), dice.randrange(9), labels))]
             store.put(new)
             model.put(new)
         tenant, after = dice.choice([*TENANTS, "*"]), (dice.choice(("", *NAMES)), key)
-        search = Search(tenant, "run", dice.choice((None, None, *NAMES)), dice.choice(["", "", "b"]))
+        which = dice.choice([{}, {"name": dice.choice(NAMES)}, *[{"pattern": dice.choice(PATTERNS)}] * 2])
+        search = Search(tenant, "run", **which, only_open=dice.random() < 0.3)
 
         def answers(one, key=key, search=search, after=after):
             labels = list(one.places(search, after)), list(one.names(search)), one.total(search)
-            return labels, list(one.by_age()), sorted(one.keys(search.tenant)), one.next_keys(key, 3)
+            return labels, list(one.by_age()), one.next_keys(key, 3)
 
         assert answers(store) == answers(model)
+
+
+def test_a_search_passes_over_other_tenants_and_takes_one_query_for_names_that_do_not_fit(store):
+    store.put((b"shop/%d" % n, row(b"", labels=[("source", f"wiki/{n}.html", 0, True)])) for n in range(200))
+    queries, steps = [], []
+    store._db.set_trace_callback(queries.append)
+    assert list(store.names(Search("shop", "source", pattern="wiki/*.pdf"))) == [] and len(queries) == 1
+    store._db.set_progress_handler(lambda: steps.append(1), 1)
+    assert list(store.places(Search("shop2", "source", pattern="*"), ("", b""))) == [] and len(steps) < 100
 
 
 def test_its_files_are_private_and_have_no_name(tmp_path, monkeypatch):
