@@ -80,6 +80,8 @@ class Watch(SessionQuery, tag="watch"):
     """It rises, so that the order in which they arrive does not matter."""
     dropped: list[bytes] = []
     """The keys of sessions that are no longer read."""
+    added: list[bytes] = []
+    """The keys of more sessions to send, where the channel takes the place of one that broke."""
 
 
 class EarlierSpans(SessionQuery, tag="earlier_spans"):

@@ -66,6 +66,8 @@ class Runner(ABC):
 
     def __init__(self) -> None:
         self.feed = Feed()
+        self.failed = asyncio.Event()
+        """Set if its link to the workers has failed for good. `not_ready` says why."""
         self.kill_switches = KillSwitches(self)
         self.policies = Policies(self)
         self.approvals = ApprovalRequests(self)
@@ -263,10 +265,7 @@ class Runner(ABC):
     async def watch(
         self, tenant: str, session: str, cursor: Cursor
     ) -> AsyncIterator[tuple[AsyncGenerator[Stored], FeedReader]]:
-        """A session's `history`, and a reader of all that follows it. The two may overlap.
-
-        This or the reader may raise `Interrupted`.
-        """
+        """A session's `history`, and a reader of all that follows it. The two may overlap."""
         with self.feed.subscribe(session_key(tenant, session)) as live:
             async with aclosing(self.history(tenant, session, cursor)) as history:
                 yield history, live

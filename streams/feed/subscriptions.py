@@ -19,10 +19,6 @@ _ENTRY_BYTES = 128
 _BEHIND = "The reader fell too far behind."
 
 
-class Interrupted(Exception):
-    """A reader may be about to miss something, and must ask again for what comes after its cursor."""
-
-
 class FeedReader:
     def __init__(self, tenant: bytes, backlogs: Counter[bytes | None]) -> None:
         """`backlogs` is shared: the bytes that wait for each tenant's readers and, under None, for all."""
@@ -31,11 +27,10 @@ class FeedReader:
         self._backlogs = backlogs
         self._waiting: deque[Stored] = deque()
         self._ended: str | None = None
-        self._is_interrupted = False
         self._wake = asyncio.Event()
 
     def put(self, stored: Stored) -> None:
-        if self._ended is None and not self._is_interrupted:
+        if self._ended is None:
             self._waiting.append(stored)
             self._count(len(stored.value) + _ENTRY_BYTES)
             self._wake.set()
@@ -46,22 +41,15 @@ class FeedReader:
         self._count(-self.backlog_bytes)
         self._wake.set()
 
-    def interrupt(self) -> None:
-        """It still gets what is waiting for it, and then `Interrupted`."""
-        self._is_interrupted = True
-        self._wake.set()
-
     async def take(self, seconds: float) -> list[Stored]:
         """Wait up to `seconds` for events. The batch is small, since it no longer counts as backlog."""
-        if not self._waiting and self._ended is None and not self._is_interrupted:
+        if not self._waiting and self._ended is None:
             self._wake.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await self._wake.wait()
         if self._ended is not None:
             raise Unavailable(self._ended)
-        if self._is_interrupted and not self._waiting:
-            raise Interrupted
         batch, size = [], 0
         while self._waiting and size < _BATCH_BYTES:
             batch.append(self._waiting.popleft())
@@ -129,9 +117,10 @@ class Feed:
                     max((one for one in backlogs if one is not None), key=backlogs.__getitem__)
                 )
 
-    def interrupt(self, wanted: bytes) -> None:
+    def drop(self, wanted: bytes) -> None:
+        """Disconnect those who asked by this very key."""
         for subscription in self.readers.get(wanted, ()):
-            subscription.interrupt()
+            subscription.end(_BEHIND)
 
     def _drop_slowest(self, tenant: bytes) -> None:
         """Free half of the tenant's backlog, so that this search is seldom needed."""

@@ -1,13 +1,13 @@
 """Follows verdicts and chunks: first those that are stored, then the live feed, without a gap."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 from guardstream.schemas.errors import Unavailable
 from guardstream.schemas.verdicts import Chunk, Verdict
 from guardstream.streams.control.enforcer import CutStreams
 from guardstream.streams.feed.cursor import Cursor, Stored, decode_out
-from guardstream.streams.feed.subscriptions import FeedReader, Interrupted
+from guardstream.streams.feed.subscriptions import FeedReader
 from guardstream.streams.runner import Runner
 
 _SILENCE_SECONDS = 10.0
@@ -43,17 +43,12 @@ async def follow(
                 async for out in outs:
                     yield out
         return
-    was_live = (
-        False  # What is read from storage after an interruption obeys the switches, as if it had come live.
-    )
-    while not runner.feed.has_ended:
-        with suppress(Interrupted):
-            async with runner.watch(tenant, session, cursor) as (history, live), aclosing(read(live)) as outs:
-                yield None
-                async for stored in history:
-                    if out := unread(stored, was_live):
-                        yield out
-                was_live = True
-                async for out in outs:
-                    yield out
-    raise Unavailable("The gateway is stopping.")
+    if runner.feed.has_ended:
+        raise Unavailable("The gateway is stopping.")
+    async with runner.watch(tenant, session, cursor) as (history, live), aclosing(read(live)) as outs:
+        yield None
+        async for stored in history:
+            if out := unread(stored, is_live=False):
+                yield out
+        async for out in outs:
+            yield out

@@ -1,10 +1,10 @@
 """Notes when each session had verdicts and chunks, so that a reader can go straight to them in their topics.
 
-The topics' offsets are no use for that, since after a crash a worker writes some records again. But a record's
-timestamp is never earlier than the journal's clock, and the first copies of the records are in the order of their
-ids. So a span is a time to seek to, and a journal offset up to which to read ids.
+The topics' offsets are no use for that, since after a crash a worker writes some records again. But the first
+copies of the records are in the order of their ids. So a span is the journal offsets of the ids to read, and a time
+near which they begin. The worker stamps no record earlier than that, but a broker that does the stamping may.
 
-A session keeps its latest spans, for each kind, in one flat list: `[earlier, time, end, time, end, ...]`. A list
+A session keeps its latest spans, for each kind, in one flat list: `[earlier, time, start, end, time, ...]`. A list
 that grows long is stored in the journal, and `earlier` is the offset of that record. So the state stays small,
 and it moves, expires and is erased with its session.
 """
@@ -29,11 +29,17 @@ SPANS_KEPT = 32
 
 class Span(NamedTuple):
     time: int
+    start: int
     end: int
 
 
 def spans_in(flat: list[int]) -> list[Span]:
-    return list(map(Span, flat[1::2], flat[2::2]))
+    return list(map(Span, flat[1::3], flat[2::3], flat[3::3]))
+
+
+def time_reached(engine: Engine) -> int:
+    """The time of a span that starts at the engine's position."""
+    return min(engine.partition.clock, now_ms())
 
 
 class SpanKeeper:
@@ -47,12 +53,12 @@ class SpanKeeper:
         self.begin_batch()
 
     def begin_batch(self) -> None:
-        self._time = min(self._engine.partition.clock, now_ms())
+        self._time, self._start = time_reached(self._engine), self._engine.position
 
     def note(self, kind: Kind, keys: Iterable[bytes]) -> None:
         """The batch that has just been judged had outputs for these sessions."""
         partition, end = self._engine.partition, self._engine.position
-        sessions, window_start, long = partition.sessions.by_key, end - end % WINDOW_RECORDS, 2 * SPANS_KEPT
+        sessions, window_start, long = partition.sessions.by_key, end - end % WINDOW_RECORDS, 3 * SPANS_KEPT
         for key in keys:
             if (session := sessions.get(key)) is None:
                 continue
@@ -62,9 +68,9 @@ class SpanKeeper:
             if (flat := spans[kind])[-1] >= window_start and len(flat) > 1:
                 flat[-1] = end
             else:
-                flat += self._time, end
-                if len(flat) % long == 3 and len(flat) > long:
-                    self._append(EarlierSpans(session.tenant, session.name, kind, flat[:-2]), key)
+                flat += self._time, self._start, end
+                if len(flat) % long == 4 and len(flat) > long:
+                    self._append(EarlierSpans(session.tenant, session.name, kind, flat[:-3]), key)
 
     def take_stored(self, offset: int, record: EarlierSpans) -> None:
         """The list is shortened only now that the journal has it, so a crash loses no span."""
@@ -72,7 +78,7 @@ class SpanKeeper:
         session = partition.sessions.by_key.get(session_key(record.tenant, record.session))
         if session is not None and session.output_spans is not None:
             flat = session.output_spans.get(record.kind, [])
-            if count % 2 and count < len(flat) and flat[:count] == record.spans:
+            if count % 3 == 1 and count < len(flat) and flat[:count] == record.spans:
                 flat[:count] = [offset]
                 partition.changed.add(session.key)
 
@@ -82,4 +88,5 @@ class SpanKeeper:
         if session.first_offset >= self._restored_at:
             return {kind: [NO_EARLIER] for kind in KINDS}
         # Release 0.1.0 kept no spans, so its outputs may be anywhere since the session began.
-        return {kind: [NO_EARLIER, session.since - CLOCK_SKEW_MS, self._restored_at] for kind in KINDS}
+        span = Span(session.since - CLOCK_SKEW_MS, session.first_offset, self._restored_at)
+        return {kind: [NO_EARLIER, *span] for kind in KINDS}

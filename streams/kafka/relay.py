@@ -2,7 +2,7 @@
 
 A gateway has one channel to each partition of which it has readers. A channel lives only in the memory of the
 owner, and the engine knows nothing of it. Its records are numbered, and it gets a new `epoch` whenever it is made.
-So a gateway notices any loss, and goes on from its readers' cursors: see `watching.py`.
+So a gateway notices any loss, and reads what it missed from the topics: see `watching.py`.
 """
 
 import secrets
@@ -20,7 +20,7 @@ from guardstream.schemas.journal import Answer, EarlierSpans, Entry, Receipt, Re
 from guardstream.schemas.verdicts import Chunk, Verdict
 from guardstream.streams.environment.clock import now_ms
 from guardstream.streams.journal.encoding import encode_out
-from guardstream.streams.kafka.output_spans import CLOCK_SKEW_MS, SpanKeeper
+from guardstream.streams.kafka.output_spans import CLOCK_SKEW_MS, SpanKeeper, time_reached
 from guardstream.streams.kafka.reply_partitions import reply_partition
 from guardstream.streams.kafka.sink import Sink
 
@@ -44,11 +44,14 @@ class Relayed(Struct, tag="relayed", tag_field="type", gc=False):
 
 
 class Watching(Struct):
-    """The answer to a `Watch`. All that the spans cover is in the topics by the time it arrives."""
+    """The answer to a `Watch`. All outputs from before `position` are in the topics by the time it arrives."""
 
     epoch: str
     sent: int
     """How many records the channel has had."""
+    position: int
+    time: int
+    """With `position`, where a span of the outputs that follow would start."""
     first_offset: int = 0
     since: int = 0
     spans: dict[str, list[int]] = {}
@@ -135,7 +138,7 @@ class Relay:
         channel = self._channels.get(watch.channel) or _Channel(watch.channel, key)
         if watch.channel:
             self._renew(channel, watch)
-        found = Watching(channel.epoch, channel.sent)
+        found = Watching(channel.epoch, channel.sent, self._engine.position, time_reached(self._engine))
         if session := self._engine.partition.sessions.by_key.get(session_key(watch.tenant, watch.session)):
             found.first_offset, found.since = session.first_offset, session.since
             found.spans = self._spans.of(session)
@@ -147,8 +150,8 @@ class Relay:
         for key in watch.dropped:
             if channel.keys.get(key, watch.number) < watch.number:  # or it has been asked for again since
                 self._drop(channel, key)
-        if watch.session:
-            if (key := session_key(watch.tenant, watch.session)) not in channel.keys:
+        for key in [session_key(watch.tenant, watch.session)] if watch.session else watch.added:
+            if key not in channel.keys:
                 self._watchers.setdefault(key, []).append(channel)
             channel.keys[key] = max(watch.number, channel.keys.get(key, 0))
 

@@ -44,6 +44,7 @@ from guardstream.streams.kafka.control_topics import open_control_topics
 from guardstream.streams.kafka.flow_control import EncodedRecord, JournalWindow
 from guardstream.streams.kafka.follower import tailing
 from guardstream.streams.kafka.layout import TopicOptions, ensure_topics
+from guardstream.streams.kafka.missed_outputs import MissedOutputs
 from guardstream.streams.kafka.outputs import read_output
 from guardstream.streams.kafka.relay import Relayed, Watching
 from guardstream.streams.kafka.reply_partitions import ReplyReader
@@ -93,7 +94,7 @@ class Remote(Runner):
         self._tasks: set[asyncio.Task[None]] = set()
         self._live: asyncio.Future[None] | None = None
         self._search = TopicSearch(broker)
-        self._watcher = SessionWatcher(self)
+        self._watcher = SessionWatcher(self, MissedOutputs(self, self._search, broker.topics))
         self._failure: str | None = None
         self._probe: asyncio.Task[str | None] | None = None
         self._ready_until = 0.0
@@ -244,7 +245,7 @@ class Remote(Runner):
         self._window.put(encoded)
 
     async def _on_move(self) -> None:
-        self._watcher.close_all()
+        self._watcher.replace_all()
         await self._replies.outlast()
 
     def _take_replies(self, values: list[bytes]) -> None:
@@ -350,6 +351,7 @@ class Remote(Runner):
                 cause = str(error) if isinstance(error, GuardstreamError) else type(error).__name__
                 self._failure = f"The link to Kafka has failed: {cause}"
                 log.critical("%s", self._failure)
+                self.failed.set()
 
         task = asyncio.create_task(job)
         self._tasks.add(task)

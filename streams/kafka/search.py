@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Container, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -24,6 +24,7 @@ _PAGE_SECONDS = 1.0
 _VERDICT_SKEW_MS = 5000  # Missing a verdict here only leaves a timeline without its reasons.
 _SMALL_FETCH_BYTES = 128 << 10
 _LOOKUP_SECONDS = 60
+_STEP_GROWTH = 8
 
 Ranges = dict[TopicPartition, range]
 """The offsets that are still to be read."""
@@ -65,15 +66,23 @@ class TopicSearch:
         yield found
 
     async def read_outputs(
-        self, tp: TopicPartition, key: bytes, spans: Sequence[Span], place: int | None
+        self,
+        tp: TopicPartition,
+        owner: bytes,
+        keys: Container[bytes],
+        spans: Sequence[Span],
+        place: int | None,
     ) -> AsyncGenerator[list[Any]]:
-        """A session's verdicts or chunks in these spans, and perhaps some others. None is before `place`."""
+        """Some sessions' verdicts or chunks in these spans, and perhaps others of theirs.
+
+        None is before `place`. The consumers count against the tenant of the key `owner`.
+        """
         left, position = deque(spans), place or 0
         while left:
-            async with self._seeking(tp, key) as (consumer, held):
+            async with self._seeking(tp, owner) as (consumer, held):
                 # A place beyond the end is of a topic that has since been made anew.
                 consumer.seek(tp, position if held.start <= position <= held.stop else held.start)
-                page = await _read_output_page(consumer, tp, key, left, held.stop)
+                page = await _read_output_page(consumer, tp, keys, left, held.stop)
                 position = await consumer.position(tp)
             yield page
 
@@ -122,27 +131,53 @@ async def held_offsets(consumer: AIOKafkaConsumer, partitions: list[TopicPartiti
 
 
 async def _read_output_page(
-    consumer: AIOKafkaConsumer, tp: TopicPartition, key: bytes, left: deque[Span], end: int
+    consumer: AIOKafkaConsumer, tp: TopicPartition, keys: Container[bytes], left: deque[Span], end: int
 ) -> list[Any]:
     """Takes the spans that it has read to their ends out of `left`."""
     page: list[Any] = []
     size, deadline, entered, has_read = 0, time.monotonic() + _PAGE_SECONDS, None, False
     while left and size < _PAGE_BYTES and not (has_read and time.monotonic() > deadline):
+        records: list[Any] = []
         if entered != left[0]:
             entered = left[0]
-            first = (await consumer.offsets_for_times({tp: max(0, entered.time)}))[tp]
-            if (start := first.offset if first else end) > await consumer.position(tp):
-                consumer.seek(tp, start)
-        if await consumer.position(tp) >= end:
+            records = await _enter_span(consumer, tp, entered, end)
+        if not (records := records or await _fetch(consumer, tp, end)):
             left.clear()
-        elif records := (await consumer.getmany(timeout_ms=100)).get(tp):
-            ours, has_read = [one for one in records if one.key == key], True
-            page += ours
-            size += sum(len(one.value or b"") for one in ours)
-            last = read_output(records[-1].value)
-            while last and left and left[0].end <= out_order(last.id)[0]:
-                left.popleft()
+            break
+        ours, has_read = [one for one in records if one.key in keys], True
+        page += ours
+        size += sum(len(one.value or b"") for one in ours)
+        last = read_output(records[-1].value)
+        while last and left and left[0].end <= out_order(last.id)[0]:
+            left.popleft()
     return page
+
+
+async def _enter_span(consumer: AIOKafkaConsumer, tp: TopicPartition, span: Span, end: int) -> list[Any]:
+    """Skip ahead to a record before the span, and return those fetched from there, if it skipped any.
+
+    The span's time is only a guess, since a broker whose clock is behind may have stamped the records.
+    """
+    position = await consumer.position(tp)
+    near = (await consumer.offsets_for_times({tp: max(0, span.time)}))[tp]
+    guess, step = min(near.offset, end) if near else end, 1
+    while guess - step > position:
+        consumer.seek(tp, guess - step)
+        records = await _fetch(consumer, tp, end)
+        if records and (first := read_output(records[0].value)) and out_order(first.id)[0] < span.start:
+            return records
+        step *= _STEP_GROWTH
+    if step > 1:
+        consumer.seek(tp, position)
+    return []
+
+
+async def _fetch(consumer: AIOKafkaConsumer, tp: TopicPartition, end: int) -> list[Any]:
+    """The next records. There are none only at the end."""
+    while await consumer.position(tp) < end:
+        if records := (await consumer.getmany(timeout_ms=100)).get(tp):
+            return list(records)
+    return []
 
 
 async def _read_page(

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
+from typing import TypeVar
 
 from aiokafka import TopicPartition
 
@@ -16,7 +17,26 @@ from guardstream.streams.kafka.outputs import read_output
 from guardstream.streams.kafka.relay import Watching
 from guardstream.streams.kafka.search import TopicSearch
 
-_Ordered = tuple[tuple[int, int], Stored]
+T = TypeVar("T")
+Page = list[tuple[tuple[int, int], T]]
+"""Outputs, each after the order of its id."""
+
+
+async def merged(sources: Iterable[AsyncGenerator[Page[T]]]) -> AsyncGenerator[T]:
+    """Verdicts and chunks together, in the order in which they were made. No page may be empty."""
+    async with contextlib.AsyncExitStack() as stack:
+        queues: dict[AsyncGenerator[Page[T]], deque[tuple[tuple[int, int], T]]] = {
+            await stack.enter_async_context(contextlib.aclosing(pages)): deque() for pages in sources
+        }
+        while True:
+            for pages in [pages for pages, queue in queues.items() if not queue]:
+                queues[pages] += await anext(pages, [])
+                if not queues[pages]:
+                    del queues[pages]
+            if not queues:
+                return
+            while all(queues.values()):
+                yield min(queues.values(), key=lambda queue: queue[0][0]).popleft()[1]
 
 
 class StoredOutputs:
@@ -29,32 +49,17 @@ class StoredOutputs:
         self._key = key
         self._found = found
 
-    async def read(self, cursor: Cursor) -> AsyncGenerator[Stored]:
-        """Verdicts and chunks together, in the order in which they were made."""
-        async with contextlib.AsyncExitStack() as stack:
-            queues: dict[AsyncGenerator[list[_Ordered]], deque[_Ordered]] = {
-                await stack.enter_async_context(contextlib.aclosing(self._pages(kind, cursor))): deque()
-                for kind in KINDS
-            }
-            while True:
-                for pages in [pages for pages, queue in queues.items() if not queue]:
-                    queues[pages] += await anext(pages, [])
-                    if not queues[pages]:
-                        del queues[pages]
-                if not queues:
-                    return
-                while all(queues.values()):
-                    yield min(queues.values(), key=lambda queue: queue[0][0]).popleft()[1]
+    def read(self, cursor: Cursor) -> AsyncGenerator[Stored]:
+        return merged(self._pages(kind, cursor) for kind in KINDS)
 
-    async def _pages(self, kind: Kind, cursor: Cursor) -> AsyncGenerator[list[_Ordered]]:
-        """No page is empty."""
+    async def _pages(self, kind: Kind, cursor: Cursor) -> AsyncGenerator[Page[Stored]]:
         mark = cursor.marks.get(kind)
         if not (spans := await self._spans_from(kind, mark.order[0] if mark else 0)):
             return
         # Kafka still has the records of a session that was erased, and they are not to be served.
         wanted = range(self._found.first_offset, spans[-1].end)
         tp = TopicPartition(self._topics[f"{kind}s"], self._partition)
-        pages = self._search.read_outputs(tp, self._key, spans, mark.place if mark else None)
+        pages = self._search.read_outputs(tp, self._key, {self._key}, spans, mark.place if mark else None)
         async with contextlib.aclosing(pages):
             async for records in pages:
                 outs = ((read_output(record.value), record) for record in records)
@@ -68,7 +73,8 @@ class StoredOutputs:
         earlier, spans = flat[0], spans_in(flat)
         while earlier > offset and spans[0].end > offset:
             # If the journal has expired before the outputs have, they may be anywhere since the session began.
-            flat = await self._stored_at(earlier) or [NO_EARLIER, self._found.since - CLOCK_SKEW_MS, earlier]
+            anywhere = Span(self._found.since - CLOCK_SKEW_MS, self._found.first_offset, earlier)
+            flat = await self._stored_at(earlier) or [NO_EARLIER, *anywhere]
             earlier, spans = flat[0], spans_in(flat) + spans
         return [span for span in spans if span.end > offset]
 

@@ -5,18 +5,27 @@ import json
 import math
 import sys
 from collections import Counter
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from guardstream.schemas.errors import Unavailable
-from guardstream.schemas.journal import Tick
-from guardstream.schemas.verdicts import out_order
+from guardstream.schemas.journal import Erase, Tick
+from guardstream.schemas.verdicts import Verdict, out_order
 from guardstream.streams.feed.cursor import Cursor
+from guardstream.streams.history import following
 from guardstream.streams.history.following import follow
-from guardstream.streams.kafka import aiokafka_patches, journal, reply_partitions, search
+from guardstream.streams.kafka import (
+    aiokafka_patches,
+    journal,
+    reply_partitions,
+    search,
+    stored_outputs,
+    watching,
+)
+from guardstream.streams.kafka.broker import Broker
 from guardstream.streams.kafka.remote import Remote
 
 from support.cluster import Cluster, until
@@ -99,6 +108,29 @@ async def reading(gateway, session, cursor=None):
             await asyncio.wait([task])
 
 
+@pytest.fixture
+def losing_copies(gateway, monkeypatch):
+    """The gateway gets no copy of what happens inside this context, and then leaves its channels."""
+    monkeypatch.setattr(watching, "RENEW_SECONDS", 3600)
+
+    @asynccontextmanager
+    async def losing():
+        with monkeypatch.context() as patch:
+            patch.setattr(gateway._watcher, "take", lambda copy: None)
+            yield
+        await gateway._on_move()
+
+    return losing
+
+
+async def read_up_to_a_verdict(outs):
+    found = []
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while not (found and type(found[-1]) is Verdict):
+            found += filter(None, [await anext(outs)])
+    return found
+
+
 async def checkpoint_after(cluster, out_id):
     tp = TopicPartition(cluster.broker.topics["journal"], 0)
     async with cluster.broker.reader(group_id=cluster.broker.topics.group) as group:
@@ -171,6 +203,100 @@ async def test_a_reader_goes_on_after_a_lost_copy(gateway, count):
     async with reading(gateway, f"lossy-{count}") as ids:
         await until_read(ids, await turn(gateway, f"lossy-{count}"))
     assert len(lost) == count
+
+
+async def test_a_lost_refusal_is_read_though_it_made_no_session(gateway, losing_copies):
+    async with reading(gateway, "refused") as ids:
+        async with losing_copies():
+            (refusal,) = (await gateway.submit([{**step("refused"), "agent": 5}])).verdicts
+        await until_read(ids, [refusal.id, *await turn(gateway, "refused")])
+
+
+@pytest.mark.parametrize("final", [False, True], ids=["while it streams", "after its end"])
+async def test_a_lost_answer_of_an_erased_session_ends_without_its_text(gateway, losing_copies, final):
+    session = f"erased-{final}"
+    chunk = {"type": "output", "session": session, "stream": "a", "seq": 0, "final": final}
+    async with aclosing(follow(gateway, "default", session)) as outs:
+        assert await anext(outs) is None
+        async with losing_copies():
+            assert (await gateway.submit([{**chunk, "text": "Some private words. " * 9}])).chunks[0].text
+            await gateway.ask(Erase("default", session, "me"), int)
+        *chunks, verdict = await read_up_to_a_verdict(outs)
+    assert {one.text for one in chunks} == {""}
+    assert (chunks[-1].final, chunks[-1].reason, verdict.stream) == (True, "output.abandoned", "a")
+
+
+async def test_a_lost_verdict_of_an_erased_session_does_not_pass_without_its_masked_text(
+    gateway, losing_copies
+):
+    event = {"type": "output", "session": "masked", "text": "Write to odile@harbor.example."}
+    async with aclosing(follow(gateway, "default", "masked")) as outs:
+        assert await anext(outs) is None
+        async with losing_copies():
+            (given,) = (await gateway.submit([event])).verdicts
+            await gateway.ask(Erase("default", "masked", "me"), int)
+        *_, read = await read_up_to_a_verdict(outs)
+    assert given.passes and given.text
+    assert (read.id, read.decision, read.text) == (given.id, "deny", None)
+
+
+async def test_readers_share_one_read_of_a_gap_and_get_heartbeats_meanwhile(
+    gateway, losing_copies, monkeypatch
+):
+    opened, may_open, reader = [], asyncio.Event(), Broker.reader
+
+    @asynccontextmanager
+    async def held_reader(*arguments, **options):
+        opened.append(arguments)
+        await may_open.wait()
+        async with reader(*arguments, **options) as consumer:
+            yield consumer
+
+    monkeypatch.setattr(watching, "_KEYS_AT_ONCE", 7)
+    async with AsyncExitStack() as stack, aclosing(follow(gateway, "default", "many-0")) as outs:
+        sessions = [f"many-{number}" for number in range(20)]
+        read = {one: await stack.enter_async_context(reading(gateway, one)) for one in sessions}
+        assert await anext(outs) is None
+        monkeypatch.setattr(Broker, "reader", held_reader)
+        async with losing_copies():
+            sent = {one: await turn(gateway, one) for one in sessions}
+        await eventually(lambda: opened)
+        for one in sessions:
+            sent[one] += await turn(gateway, one)
+        monkeypatch.setattr(following, "_SILENCE_SECONDS", 0.01)
+        assert await asyncio.wait_for(anext(outs), PATIENCE_SECONDS) is None
+        may_open.set()
+        for one in sessions:
+            await until_read(read[one], sent[one])
+    assert len(opened) < len(sessions) / 2
+
+
+async def test_readers_are_disconnected_if_too_much_waits_behind_a_gap(gateway, monkeypatch):
+    monkeypatch.setattr(watching, "BACKLOG_BYTES_MAX", 0)
+    monkeypatch.setattr(gateway._search, "_limit", search.ConcurrencyLimit(0, 0))  # The gap is never read.
+    async with aclosing(follow(gateway, "default", "flooded")) as outs:
+        assert await anext(outs) is None
+        await gateway._on_move()
+        await turn(gateway, "flooded")
+        await turn(gateway, "flooded")
+        with pytest.raises(Unavailable, match="too far behind"):
+            await read_up_to_a_verdict(outs)
+
+
+async def test_outputs_are_found_where_a_broker_stamped_them_earlier(gateway, monkeypatch):
+    def later_spans(flat):
+        """With one broker, its clock cannot be put behind the journal's, so the journal's is put ahead."""
+        return [span._replace(time=span.time + 3_600_000) for span in spans_in(flat)]
+
+    session, sent, spans_in = "stamped", [], stored_outputs.spans_in
+    for _ in range(2):
+        await others(gateway, 100)
+        sent += await turn(gateway, session)
+    monkeypatch.setattr(stored_outputs, "spans_in", later_spans)
+    monkeypatch.setattr(search, "_SMALL_FETCH_BYTES", 1)
+    assert [
+        json.loads(one.value)["id"] async for one in gateway.history("default", session, Cursor())
+    ] == sent
 
 
 async def test_without_the_history_it_reads_no_audit_and_says_why(gateway, fetched):
