@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from guardstream.agents.policy import Policy
+from guardstream.schemas.errors import GuardstreamError
 from guardstream.service import terminal
 from guardstream.service.cli import options
 from guardstream.service.gateway import metrics
@@ -76,7 +77,7 @@ class Gateway:
             if group is not None:
                 handover = Handover(group, Placement(len(group.inboxes), access, OPERATIONS, model_routes))
                 stack.callback(asyncio.create_task(metrics.keep_sharing(runner)).cancel)
-                until = await stack.enter_async_context(group.running_together())
+                until = await stack.enter_async_context(group.running_together(runner.failed))
                 await (
                     runner.catch_up()
                 )  # so that none answers before it knows the policy that was just offered
@@ -86,3 +87,6 @@ class Gateway:
                 stack.enter_context(data_folder.serving(self.folder, url))
                 terminal.say(f"Listening on {url} ({self.engine})")
             await serve_until_stopped(app, runner, listener, until, handover)
+            # A health check reaches only one process, so one that has failed must not stay among the others.
+            if group is not None and runner.failed.is_set():
+                raise GuardstreamError(await runner.not_ready())

@@ -53,6 +53,8 @@ async def kill(
     if scope.value == "credential" and not yes:
         await _confirm_lock_out(api, switch)
     report = await api.call("POST", "/v1/switches", KillReport, switch)
+    if report.is_history_partial and not report.last_seen:
+        await _add_history(api, switch, report)
     print_json(report) if json else show_kill(report)
     if not (report.matched or report.last_seen) or len(report.applied) < report.partitions:
         raise Exit(1)
@@ -109,6 +111,20 @@ async def resume(
 async def kills(api: "Responder", json: options.Json = False) -> None:
     """List the kill switches in force."""
     (print_json if json else _list)(await api.kills())
+
+
+async def _add_history(api: "Responder", switch: dict[str, Any], report: "KillReport") -> None:
+    """Any of a gateway's processes sets a switch, but only the one that checks switches has the history."""
+    from guardstream.schemas.reports import SwitchCheck
+
+    try:
+        past = await api.call("POST", "/v1/switches/check", SwitchCheck, switch)
+    except GuardstreamError:
+        return
+    report.last_seen, report.other_tenants = past.last_seen, past.other_tenants
+    report.is_history_partial = past.is_history_partial
+    is_unknown = report.matched is False and past.last_seen is None
+    report.similar = list(dict.fromkeys(report.similar + past.similar)) if is_unknown else []
 
 
 async def _confirm_lock_out(api: "Responder", switch: dict[str, Any]) -> None:

@@ -100,6 +100,14 @@ class Access:
             return None
         return None if credential.is_expired else credential
 
+    def claimed_name(self, token: str) -> str:
+        """Whose the token says it is. Nothing is verified, so it does not depend on which keys are known."""
+        try:
+            claims = jwt.decode(token, options={"verify_signature": False})
+        except (jwt.PyJWTError, ValueError, RecursionError):
+            return self.first.name
+        return str(self.provider.rules.name_in(claims) if self.provider else claims.get("sub"))
+
     async def reconsider(self, token: str) -> Credential | None:
         """For a token that `identify` has refused. Raises `TokenRefused` if the provider has signed it."""
         try:

@@ -44,15 +44,18 @@ class ClaimRules:
             raise TokenRefused(f"Its claim `{self.role_claim}` gives it no role at this gateway.")
         if len(tenants := [self.tenant] if self.tenant else _strings(claims, self.tenant_claim)) != 1:
             raise TokenRefused(f"Its claim `{self.tenant_claim}` must name one tenant.")
-        names = (name for claim in self.name_claims for name in _strings(claims, claim))
         return {
-            "sub": next(names, claims["sub"]),
+            "sub": self.name_in(claims),
             "exp": int(claims["exp"]),
             "tenant": tenants[0],
             "role": held[0],
             "lower_roles": held[1:],
             "roles": _strings(claims, self.roles_claim),
         }
+
+    def name_in(self, claims: dict[str, Any]) -> object:
+        names = (name for claim in self.name_claims for name in _strings(claims, claim))
+        return next(names, claims.get("sub"))
 
 
 def _strings(claims: dict[str, Any], path: str) -> list[str]:

@@ -27,6 +27,8 @@ from guardstream.streams.environment.logs import log
 FIRST = 0
 
 _OF_SESSION = re.compile(r"GET /v1/sessions/(.*)/events|POST /v1/sessions/(.*)/token", re.DOTALL)
+_URGENT = ("POST", "/v1/switches"), ("POST", "/v1/switches/lift")
+"""These never wait for another process."""
 _RETRY_SECONDS = 0.002
 
 Headers = Iterable[tuple[bytes, bytes]]
@@ -35,9 +37,9 @@ Headers = Iterable[tuple[bytes, bytes]]
 class Placement:
     """Which process serves a request.
 
-    Any serves agents' events. The model proxy remembers conversations, so one caller's session always goes to the
-    same process, as do the readers of a session, whose number is limited. The first serves all the rest, since it
-    alone has the history.
+    Any serves agents' events, and sets and lifts switches. The model proxy remembers conversations, so one caller's
+    session always goes to the same process, as do the readers of a session, whose number is limited. The first
+    serves all the rest, since it alone has the history.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Placement:
 
     def process_for(self, method: str, path: str, headers: Headers) -> int | None:
         """None if any will do."""
-        if path in self._anywhere:
+        if path in self._anywhere or (method, path) in _URGENT:
             return None
         if path in self._model_paths:
             return self._by(self._conversation(dict(reversed(list(headers)))))
@@ -58,13 +60,13 @@ class Placement:
         return self._by(found[1] or found[2] or "") if found else FIRST
 
     def _conversation(self, headers: dict[bytes, bytes]) -> str:
-        """A token may be renewed within a conversation, so it goes by whose the token is."""
+        """A token may be renewed within a conversation, so it goes by the name in the token."""
         token = headers.get(b"authorization", b"").partition(b" ")[2] or headers.get(b"x-api-key", b"")
-        credential = self._access.identify(token.decode("latin-1").strip())
+        caller = self._access.claimed_name(token.decode("latin-1").strip())
         names = (
             unquote(headers.get(b"guardstream-" + name, b"")).strip() for name in (b"subject", b"session")
         )
-        return "\n".join((credential.full_name if credential else "", *names))
+        return "\n".join((caller, *names))
 
     def _by(self, name: str) -> int:
         return zlib.crc32(name.encode(errors="replace")) % self._count
@@ -107,8 +109,9 @@ class Handover:
 
     def _receive(self, make_connection: Callable[[], HttpConnection]) -> None:
         with contextlib.suppress(BlockingIOError):
-            _, descriptors, _, _ = socket.recv_fds(self._inboxes[self.number][1], 1, 2)
-            self._spawn(self._adopt(descriptors, make_connection()))
+            while True:
+                _, descriptors, _, _ = socket.recv_fds(self._inboxes[self.number][1], 1, 2)
+                self._spawn(self._adopt(descriptors, make_connection()))
 
     async def _adopt(self, descriptors: list[int], protocol: HttpConnection) -> None:
         loop, read = asyncio.get_running_loop(), b""
@@ -177,7 +180,8 @@ class _MovingConnection(HttpConnection):
         raise Stop
 
     def _place(self) -> int | None:
-        path = unquote(httptools.parse_url(self.url).path or b"")
-        number = self.handover.placement.process_for(self.parser.get_method().decode(), path, self.headers)
+        method, path = self.parser.get_method().decode(), unquote(httptools.parse_url(self.url).path or b"")
+        number = self.handover.placement.process_for(method, path, self.headers)
         # Whichever process wakes first accepts, often the same one. So connections that last are dealt out.
-        return next(self.handover.turns) if number is None and self._requests == 2 else number
+        is_dealt = number is None and self._requests == 2 and (method, path) not in _URGENT
+        return next(self.handover.turns) if is_dealt else number

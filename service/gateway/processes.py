@@ -39,8 +39,11 @@ class Group:
     """Only the first process has any."""
 
     @contextlib.asynccontextmanager
-    async def running_together(self) -> AsyncIterator[asyncio.Future[None]]:
-        """Waits until all are ready. The future is done on SIGTERM or SIGINT, or when another process has ended."""
+    async def running_together(self, failed: asyncio.Event) -> AsyncIterator[asyncio.Future[None]]:
+        """Waits until all are ready.
+
+        The future is done on SIGTERM or SIGINT, when this process has `failed`, or when another has ended.
+        """
         loop, parent = asyncio.get_running_loop(), multiprocessing.parent_process()
         stopped: asyncio.Future[None] = loop.create_future()
         watched = [one.sentinel for one in ([parent] if parent and self.number else self.children)]
@@ -57,12 +60,15 @@ class Group:
             loop.add_reader(sentinel, stop)
         for number in _STOP_SIGNALS:
             loop.add_signal_handler(number, stop)
+        failing = asyncio.create_task(failed.wait())
+        failing.add_done_callback(lambda _: stop())
         try:
             self.ready[self.number] = 1
             while not (all(self.ready[:]) or stopped.done()):
                 await asyncio.wait([stopped], timeout=_READY_POLL_SECONDS)
             yield stopped
         finally:
+            failing.cancel()
             stop()
 
 

@@ -3,7 +3,11 @@
 import asyncio
 import contextlib
 import json
+import mmap
 import re
+import signal
+import socket
+import sys
 import time
 
 import aiohttp
@@ -12,19 +16,42 @@ import pytest
 
 from guardstream.service.gateway.access import Access, Credential
 from guardstream.service.gateway.app import OPERATIONS
-from guardstream.service.gateway.handover import FIRST, Placement
+from guardstream.service.gateway.handover import FIRST, Handover, Placement
+from guardstream.service.gateway.processes import Group
 from guardstream.service.gateway.routing import Operation
 
 from support.http import call, read_events, request
-from support.processes import KEY, TOKEN, cli, eventually, gateway
+from support.identity import IdentityProvider
+from support.processes import KEY, PATIENCE_SECONDS, TOKEN, cli, eventually, gateway
 
 COUNT = 3
 MODEL_ROUTE = Operation("POST", "/v1/messages", (), None, None)
+# SIGUSR1 makes a process's link to Kafka fail for good.
+BREAKABLE = (
+    sys.executable,
+    "-P",
+    "-c",
+    """
+import asyncio, signal
+from guardstream.service.cli.main import main
+from guardstream.streams.kafka.remote import Remote
+
+async def fail():
+    raise RuntimeError
+
+async def start(self, start=Remote.start):
+    await start(self)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, lambda: self._spawn(fail()))
+
+Remote.start = start
+main()
+""",
+)
 
 
 @contextlib.contextmanager
-def several(folder, cluster):
-    with gateway(folder, *cluster.flags, "--processes", COUNT) as server:
+def several(folder, cluster, **options):
+    with gateway(folder, *cluster.flags, "--processes", COUNT, **options) as server:
         server.group = [psutil.Process(server.pid), *psutil.Process(server.pid).children()]
         assert len(server.group) == COUNT
         yield server
@@ -87,6 +114,53 @@ async def test_when_one_process_is_killed_all_stop(shared_cluster, tmp_path, vic
         server.group[victim].kill()
         await eventually(lambda: all(map(has_ended, server.group)))
         assert not victim or (server.wait() == 2 and "so all have stopped" in server.output)
+
+
+async def test_any_process_sets_a_switch_and_all_stop_when_the_link_of_one_fails(shared_cluster, tmp_path):
+    switch = {"scope": "agent", "target": "between-its-runs"}
+    with several(tmp_path, shared_cluster, program=BREAKABLE) as server:
+        server.group[FIRST].suspend()
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            status, report = await call("POST", f"{server.url}/v1/switches", switch)
+            assert status == 200 and report["is_history_partial"] and not report.get("last_seen")
+            assert (await call("POST", f"{server.url}/v1/switches/lift", switch))[1]["lifted"]
+        server.group[FIRST].resume()
+
+        server.group[1].send_signal(signal.SIGUSR1)
+        await eventually(lambda: all(map(has_ended, server.group)))
+        assert server.wait() == 2 and "The link to Kafka has failed" in server.output
+
+
+async def test_all_waiting_connections_are_taken_at_once(monkeypatch):
+    inbox, taken = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM), []
+    handover = Handover(Group(0, [inbox], mmap.mmap(-1, 1)), None)
+    monkeypatch.setattr(handover, "_adopt", lambda descriptors, _: descriptors)
+    monkeypatch.setattr(handover, "_spawn", taken.append)
+    with inbox[0], inbox[1]:
+        inbox[1].setblocking(False)
+        for _ in range(5):
+            inbox[0].send(b".")
+        handover._receive(lambda: None)
+    assert len(taken) == 5
+
+
+async def test_a_conversation_stays_in_its_process_when_the_provider_has_a_new_key(tmp_path):
+    idp = IdentityProvider(tmp_path)
+    placement = Placement(
+        1000, Access(KEY.encode(), provider=await idp.provider()), OPERATIONS, [MODEL_ROUTE]
+    )
+
+    def process(token):
+        return placement.process_for("POST", MODEL_ROUTE.path, [(b"x-api-key", token.encode())])
+
+    before = process(idp.keycloak_token("ana", ["publisher"]))
+    idp.publish("second")
+    assert (
+        process(idp.keycloak_token("ana", ["publisher"]))
+        == before
+        != process(idp.keycloak_token("bo", ["publisher"]))
+    )
+    assert process("not a token") == process("a.b.\xe9")
 
 
 def test_a_conversation_with_a_model_stays_in_one_process_whatever_its_token():

@@ -1,13 +1,15 @@
 """A switch on a name that is idle is told apart from one on a name that is mistyped."""
 
+import inspect
 import secrets
 
 import msgspec
 import pytest
 
 from guardstream.schemas.errors import Unavailable
-from guardstream.schemas.reports import KillReport
-from guardstream.service.cli.switches import show_kill
+from guardstream.schemas.reports import KillReport, TargetHistory
+from guardstream.service.cli.direct import Direct
+from guardstream.service.cli.switches import Scopes, kill, show_kill
 from guardstream.service.gateway import switches
 from guardstream.streams.history import names
 
@@ -73,6 +75,21 @@ async def test_a_kill_does_not_depend_on_the_history(engine, monkeypatch, capsys
     report = await api.holder("responder").post("switches", scope="agent", target=name)
     assert "may be between its runs" in shown(report, capsys)
     assert await api.holder("publisher").decide("step", agent=name) == "stop"
+
+
+async def test_the_command_asks_the_history_if_a_process_without_it_set_the_switch(
+    engine, monkeypatch, capsys
+):
+    async def without_history(*_):
+        monkeypatch.setattr(switches, "look_up_target", look_up_target)
+        return TargetHistory(is_history_partial=True)
+
+    api, look_up_target = Api(engine), switches.look_up_target
+    name = await between_runs(api)
+    monkeypatch.setattr(switches, "look_up_target", without_history)
+    command = inspect.getclosurevars(kill).nonlocals["command"]
+    await command(Direct(engine), Scopes("agent"), "A test", name, api.tenant)
+    assert "was last seen" in capsys.readouterr().out
 
 
 async def test_a_check_knows_every_name_by_which_a_switch_would_revoke_the_caller(engine):
