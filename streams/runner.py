@@ -270,5 +270,5 @@ class Runner(ABC):
             async with aclosing(self.history(tenant, session, cursor)) as history:
                 yield history, live
 
-    def delete_history(self, order: Erase) -> None:  # noqa: B027
+    async def delete_history(self, order: Erase) -> None:  # noqa: B027
         """Delete the stored records of erased sessions. On Kafka they stay until they expire."""

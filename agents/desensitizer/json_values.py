@@ -11,7 +11,15 @@ from guardstream.agents.desensitizer.reasons import CollectedReasons
 from guardstream.agents.desensitizer.strategies import Vault
 from guardstream.agents.desensitizer.trace import Trace
 from guardstream.agents.text import work
-from guardstream.agents.text.values import DEPTH_MAX, TooDeepError, as_text, flatten, looks_like_json, parse_json, rewrite
+from guardstream.agents.text.values import (
+    DEPTH_MAX,
+    TooDeepError,
+    as_text,
+    flatten,
+    looks_like_json,
+    parse_json,
+    rewrite,
+)
 from guardstream.schemas.verdicts import Reason
 
 _KEY_CHARS_MAX = 64

@@ -126,11 +126,17 @@ class Embedded(Runner):
     async def not_ready(self) -> str | None:
         return self._failure or self._log.fault()
 
-    def delete_history(self, order: Erase) -> None:
+    async def delete_history(self, order: Erase) -> None:
         key = session_key(order.tenant, order.session or "")
         self._checkpoint()
         with self._changing(), self._log.transaction(fsync=True):
             self._log.erase(key, key if order.session else key + b"\xff")
+        # A large tenant's sessions are removed over several ticks.
+        while order.tenant in self.engine.partition.backlog.erasures:
+            await asyncio.sleep(_TIMER_SECONDS)
+            if self._failure is not None:
+                raise Unavailable(self._failure)
+        self._checkpoint()
         self._log.scrub()
 
     async def policy_history(self) -> list[PolicyChange]:

@@ -13,5 +13,5 @@ async def erase(runner: Runner, order: Erase) -> int:
         count = sum(await runner.ask_all(order, int))
     else:
         count = await runner.ask(order, int, runner.partition_of(session_key(order.tenant, order.session)))
-    runner.delete_history(order)
+    await runner.delete_history(order)
     return count

@@ -32,7 +32,7 @@ from guardstream.schemas.journal import Tick
 from guardstream.schemas.reading import read_record
 from guardstream.schemas.topics import Topics
 from guardstream.schemas.verdicts import Verdict
-from guardstream.streams.idle.mover import Mover
+from guardstream.streams.idle import mover
 from guardstream.streams.idle.sqlite_store import SqliteStore
 from guardstream.streams.journal.encoding import encode_out, encode_record
 from guardstream.streams.kafka import journal, partition, sink
@@ -332,7 +332,8 @@ def simulate(seed, steps=290, with_visitors=False):
         mock.patch.object(control, "serve", serve),
         mock.patch.object(holds, "answer", answer),
         mock.patch.multiple(partition, Changelog=world.changelog, asyncio=paused, random=world.dice),
-        mock.patch.object(partition, "Mover", lambda engine: Mover(engine, lambda: world.now / 1000)),
+        mock.patch.object(partition, "Mover", lambda engine: mover.Mover(engine, lambda: world.now / 1000)),
+        mock.patch.object(mover, "SESSIONS_KEPT", 2 if seed % 3 else mover.SESSIONS_KEPT),
         mock.patch.object(sink, "asyncio", paused),
         _sweeping(2 if seed % 2 else 2000),
     ):

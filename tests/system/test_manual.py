@@ -74,7 +74,11 @@ def test_quoted_commands_exist_with_their_options(page):
             )
             while hasattr(command, "commands"):
                 command = command.commands[words.pop(0)]
-            known = {option for parameter in command.params for option in (*parameter.opts, *parameter.secondary_opts)}
+            known = {
+                option
+                for parameter in command.params
+                for option in (*parameter.opts, *parameter.secondary_opts)
+            }
             assert {word for word in words if word.startswith("--")} <= known, line
 
 

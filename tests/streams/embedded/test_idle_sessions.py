@@ -4,10 +4,13 @@ import os
 
 import pytest
 
+from guardstream.agents.engine import removal
 from guardstream.client.testing import as_policy
 from guardstream.schemas.errors import Unavailable
+from guardstream.schemas.journal import Erase
 from guardstream.streams.embedded import runner as embedded
 from guardstream.streams.embedded.runner import Embedded
+from guardstream.streams.history.erasure import erase
 from guardstream.streams.idle import mover
 
 from support.driver import rules
@@ -43,3 +46,16 @@ async def test_a_damaged_file_allows_nothing_and_is_made_again(runner):
         await runner.submit([MAIL])
     await eventually(lambda: runner.engine is not damaged)
     assert rules((await runner.submit([MAIL])).verdicts[0]) == ["taint.destination"]
+
+
+async def test_erasing_a_large_tenant_answers_once_its_words_have_left_the_files(
+    runner, tmp_path, monkeypatch
+):
+    def is_stored():
+        return any(b"marmalade" in file.read_bytes() for file in (tmp_path / "data").glob("log.db*"))
+
+    monkeypatch.setattr(removal, "SESSIONS_AT_ONCE", 2)
+    await runner.submit([{"type": "input", "session": f"s{n}", "text": "marmalade"} for n in range(7)])
+    assert is_stored()
+    assert await erase(runner, Erase("default", None, "olu")) == 8
+    assert not is_stored()
