@@ -333,7 +333,7 @@ def simulate(seed, steps=290, with_visitors=False):
         mock.patch.object(holds, "answer", answer),
         mock.patch.multiple(partition, Changelog=world.changelog, asyncio=paused, random=world.dice),
         mock.patch.object(partition, "Mover", lambda engine: mover.Mover(engine, lambda: world.now / 1000)),
-        mock.patch.object(mover, "SESSIONS_KEPT", 2 if seed % 3 else mover.SESSIONS_KEPT),
+        mock.patch.multiple(mover, IDLE_SECONDS=0.1 if seed % 3 else 300, _SEARCH_SECONDS=0.05),
         mock.patch.object(sink, "asyncio", paused),
         _sweeping(2 if seed % 2 else 2000),
     ):
