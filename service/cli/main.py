@@ -1,5 +1,6 @@
 """The `guardstream` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -127,6 +128,7 @@ _add_group(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # Importing and judging make many objects, and hardly any cycles.
     try:
         app()
     except GuardstreamError as error:

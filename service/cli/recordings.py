@@ -1,6 +1,5 @@
 """Reads the recordings named on a command line, and judges them under one or two policies."""
 
-import gc
 import secrets
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +34,6 @@ def judged(
 ) -> Iterator[tuple[str, list[list[Item]]]]:
     """Yields each record's place in the recording, with the events out that each policy gave for it."""
     replayers, where = [Replayer(compile_policy(policy, key)) for policy in policies], ""
-    gc.set_threshold(20_000)  # Judging makes many objects, and hardly any cycles.
     for found in recording:
         for replayer in replayers:
             if isinstance(found, Finished):

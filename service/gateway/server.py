@@ -91,9 +91,7 @@ async def serve_app(
     server = _server(app, handover.protocol() if handover else HttpConnection)
     if handover is not None:
         handover.start(server.make_connection)
-    # Requests leave next to no cycles, and by default the collector would walk all sessions often.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.freeze()  # so that the collector does not walk all that is imported
 
     def stop() -> None:
         server.should_exit = True

@@ -11,8 +11,6 @@ import time
 from collections.abc import Callable, Mapping
 from urllib.parse import quote_plus, urlsplit
 
-import httpx
-import jwt
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 
@@ -128,6 +126,8 @@ def _client_credentials(url: str, client: str, secret: str, scope: str, ca: str)
 
     def fetch() -> tuple[str, float]:
         asked_at = time.time()
+        import httpx  # It is slow to import, and most clusters use no OAuth.
+
         response = httpx.post(
             url,
             data=form,
@@ -151,6 +151,8 @@ def _client_credentials(url: str, client: str, secret: str, scope: str, ca: str)
 
 def _life_seconds(token: str) -> float:
     """`expires_in` is optional, and most tokens for Kafka are JWTs."""
+    import jwt
+
     try:
         return float(jwt.decode(token, options={"verify_signature": False})["exp"]) - time.time()
     except (jwt.InvalidTokenError, KeyError):
