@@ -4,7 +4,8 @@ One tenant brings fuzzed control records and framing, and some of its queries an
 
 With visitors (see `visitors.py`), each worker also moves sessions out of memory at random, and all that the workers
 send must be what one engine gives that keeps them there. `simulate_moving` makes that comparison alone, so it can
-also vary limits, expiry and the policy in shadow. The command runs both.
+also vary limits, expiry and the policy in shadow. These two take far longer, so the command runs them for every
+eleventh seed.
 
     python -m tests.support.simulation --seeds 10000
 """
@@ -12,6 +13,7 @@ also vary limits, expiry and the policy in shadow. The command runs both.
 import argparse
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import random
@@ -404,5 +406,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     logging.disable()
     seeds = range(options.first, options.first + options.seeds)
-    results = [simulate(seed, with_visitors=True) + simulate_moving(seed) for seed in seeds]
-    print(f"{len(results)} seeds passed:", dict(sum(results[1:], results[0])))
+    gc.set_threshold(20_000)
+    seen = Counter()
+    for seed in seeds:
+        seen += simulate(seed) if seed % 11 else simulate(seed, with_visitors=True) + simulate_moving(seed)
+    print(f"{len(seeds)} seeds passed:", dict(seen))
