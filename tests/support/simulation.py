@@ -21,6 +21,7 @@ from collections import Counter, defaultdict
 from types import SimpleNamespace
 from unittest import mock
 
+import msgspec
 from aiokafka.errors import KafkaConnectionError, ProducerFenced
 
 from guardstream.agents.approvals import holds
@@ -30,7 +31,7 @@ from guardstream.agents.engine.idle_store import read_idle
 from guardstream.agents.engine.snapshot import Snapshot
 from guardstream.agents.kill_switch import merging, sweep
 from guardstream.client.testing import KEY, START_MS, as_policy
-from guardstream.schemas.journal import Tick
+from guardstream.schemas.journal import Tick, Watch
 from guardstream.schemas.reading import read_record
 from guardstream.schemas.topics import Topics
 from guardstream.schemas.verdicts import Verdict
@@ -38,6 +39,7 @@ from guardstream.streams.idle import mover
 from guardstream.streams.idle.sqlite_store import SqliteStore
 from guardstream.streams.journal.encoding import encode_out, encode_record
 from guardstream.streams.kafka import journal, partition, sink
+from guardstream.streams.kafka.relay import Relayed
 from guardstream.streams.policy.compiling import compiler_for
 from guardstream.streams.policy.publishing import policy_change
 
@@ -236,11 +238,20 @@ def _sent(engine):
     return [encode_out(item) for _, item in batch.items] + [raw for _, raw in batch.audit]
 
 
+def _uncopied(raw):
+    return (
+        bytes(msgspec.json.decode(raw, type=Relayed).value) if raw.startswith(b'{"type":"relayed"') else raw
+    )
+
+
 def _compare_with_one_engine(world):
-    engine = Engine(0, compiler_for(KEY))
-    engine.apply(journal.entries(world.logs[JOURNAL]))
+    """A `Watch` is for the worker's relay, which answers it itself and then sends copies of events out."""
+    engine, entries = Engine(0, compiler_for(KEY)), list(journal.entries(world.logs[JOURNAL]))
+    engine.apply(entries)
+    watches = {ticket for _, _, record, _, ticket in entries if type(record) is Watch and ticket}
     topics = "verdicts", "chunks", "kills", "rejected", "replies", "audit"
-    differing = {record.value for name in topics for record in world.logs[TOPICS[name]]} ^ {*_sent(engine)}
+    sent = {_uncopied(record.value) for name in topics for record in world.logs[TOPICS[name]]}
+    differing = [one for one in sent ^ {*_sent(engine)} if json.loads(one).get("ticket") not in watches]
     assert not differing, f"the workers differ from one engine: {sorted(differing)[:4]}"
 
 
