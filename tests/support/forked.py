@@ -18,6 +18,8 @@ _FORKS.set_forkserver_preload(
     [
         "aiohttp",
         "aiokafka",
+        "guardstream.agents.engine.engine",
+        "guardstream.agents.input_guard.classifier",
         "guardstream.agents.pipeline",
         "guardstream.agents.policy",
         "pydantic.types",
@@ -29,11 +31,12 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def cli(*arguments, cwd=".", **variables):
-    """Like `processes.cli`, with no input."""
+def cli(*arguments, stdin=b"", cwd=".", **variables):
+    """Like `processes.cli`."""
     command = ["guardstream", *map(str, arguments)]
     with tempfile.TemporaryDirectory() as folder:
         outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        Path(folder, "stdin").write_bytes(stdin)
         process = _FORKS.Process(
             target=_run, args=(command, Path(cwd).resolve(), environment(**variables), outputs)
         )
@@ -48,6 +51,7 @@ def cli(*arguments, cwd=".", **variables):
 def _run(command, cwd, variables, outputs):
     for descriptor, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    sys.stdin = outputs[0].with_name("stdin").open()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(variables)

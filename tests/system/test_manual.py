@@ -15,9 +15,10 @@ from guardstream.agents.policy import Policy
 from guardstream.service.cli.main import app
 from guardstream.streams.policy.files import parse_policy
 
+from support.forked import cli
 from support.manual import PAGES, blocks
 from support.paths import ROOT
-from support.processes import GUARDSTREAM, cli, environment
+from support.processes import GUARDSTREAM, environment
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.service.cli.main import app
 
+from support.forked import cli
 from support.paths import EXAMPLES
-from support.processes import cli
 
 
 def ids(*words):

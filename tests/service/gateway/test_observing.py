@@ -13,8 +13,9 @@ from guardstream.streams.policy.files import parse_policy
 
 from support.api import Api
 from support.cluster import Cluster
+from support.forked import cli
 from support.http import call, read_events, request
-from support.processes import TOKEN, cli, gateway
+from support.processes import TOKEN, gateway
 
 OBSERVE = "{mode: observe, enforce: {tenants: [acme], credentials: [strict]}}"
 EMAIL = "odile@harbor.example"

@@ -16,8 +16,9 @@ from guardstream.streams.policy.compiling import compile_policy
 from guardstream.streams.replay import replayer
 
 from support.driver import rules, shown
+from support.forked import cli
 from support.paths import EXAMPLES
-from support.processes import GUARDSTREAM, cli
+from support.processes import GUARDSTREAM
 
 POLICY = EXAMPLES / "policy.yaml"
 EVENTS = [json.loads(line) for line in (EXAMPLES / "events.jsonl").read_text().splitlines()]
