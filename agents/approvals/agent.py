@@ -107,7 +107,9 @@ class ApprovalKeeper(StreamAgent):
     @handles(Erase)
     def void_erased(self, partition: Partition, order: Erase) -> None:
         for session in sessions_to_erase(partition, order):
-            holds.void(partition, session, _ERASED, lambda _: True)
+            if holds.holds_in(session):
+                holds.void(partition, session, _ERASED, lambda _: True)
+                partition.settle(session)  # it may be removed only after the next checkpoint
 
     def run_of_token(self, session: Session, token: str) -> str | None:
         return next((hold.run for hold in holds.holds_in(session).values() if hold.token == token), None)

@@ -98,6 +98,9 @@ class IdleStore(Protocol):
     def total(self, search: Search) -> int:
         """The sum of the labels' counts."""
 
+    def index_some(self) -> bool:
+        """Do a little of the work that a search would otherwise do first. Returns whether any is left."""
+
     def close(self) -> None: ...
 
 
@@ -130,6 +133,9 @@ class DictStore:
 
     def total(self, search: Search) -> int:
         return sum(count for _, count in self._found(search))
+
+    def index_some(self) -> bool:
+        return False
 
     def close(self) -> None:
         self._rows.clear()

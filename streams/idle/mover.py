@@ -45,10 +45,11 @@ class Mover:
 
         The process has this many `partitions`, which share `SESSIONS_KEPT`.
         """
+        is_indexing = any(engine.partition.idle.store.index_some() for engine in self._engines().values())
         if not self._chosen:
             self._search(SESSIONS_KEPT // max(1, partitions))
         if not self._chosen:
-            return _SEARCH_SECONDS
+            return _PAUSE_SECONDS * partitions if is_indexing else _SEARCH_SECONDS
         # However busy the engine is, more must leave than have come since the last step.
         count = _AT_ONCE + 2 * max(0, self._in_memory() - self._left_in_memory)
         engines, moving = self._engines(), []

@@ -2,6 +2,9 @@
 
 Both have mode 0600, and are unlinked before they hold a session. So no other user can open them, no backup copies
 them, and they go when they are closed, even by `kill -9`.
+
+Indexing labels is most of the work of filling a store, and only a switch needs them. So after a restore they are
+indexed a few at a time, in the order of the sessions' keys, or all at once if a search comes first.
 """
 
 import io
@@ -37,6 +40,7 @@ _TEMPORARY_FOLDERS = "/var/tmp", "/tmp"  # The second is often kept in memory.
 # SQLite's GLOB is quick, but it stops at a NUL and reads brackets in its own way. So it only picks names for `fits`.
 _FITS = "(name GLOB :glob OR name = :pattern OR instr(name, char(0))) AND fits(name, :pattern)"
 _BRACKETS = re.compile(r"\[(?:!?+\]?+[^\]]*\])?")
+_INDEXED_AT_ONCE = 250
 _ERRORS = sqlite3.Error, OSError, ValueError
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -50,22 +54,33 @@ class SqliteStore:
         """The files are in `folder` if that can be written, and otherwise in a folder for temporary files."""
         self._folder, self._file, self._db = _open(folder)
         self._blobs = BlobFile(self._file)
+        self._indexed_until: bytes | None = b""
+        """Sessions with later keys have no labels in the index yet. None once all have."""
 
     def put(self, rows: Iterable[tuple[bytes, IdleRow]]) -> None:
         sessions: list[tuple[bytes, int, int, int, int]] = []
-        labels: list[tuple[str, str, bytes, int, bool, str]] = []
+        to_index = []
         try:
             for key, row in rows:
                 blob = _encode(row)
                 sessions.append((key, row.now, row.size, self._blobs.add(blob), len(blob)))
-                tenant = tenant_of(key)
-                labels += [
-                    (scope, name, key, count, is_open, tenant) for scope, name, count, is_open in row.labels
-                ]
+                if self._indexed_until is None or key <= self._indexed_until:
+                    to_index.append((key, row))
             self._db.executemany("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", sessions)
-            self._db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", labels)
+            self._index(to_index)
         except _ERRORS as error:
             raise self._failed(error) from None
+
+    def index_some(self) -> bool:
+        if self._indexed_until is not None:
+            query = "SELECT key, start, length FROM sessions WHERE key > ? ORDER BY key LIMIT ?"
+            try:
+                found = self._db.execute(query, (self._indexed_until, _INDEXED_AT_ONCE)).fetchall()
+                self._index([(key, _decode(self._blobs.read(start, length))) for key, start, length in found])
+            except _ERRORS as error:
+                raise self._failed(error) from None
+            self._indexed_until = found[-1][0] if len(found) == _INDEXED_AT_ONCE else None
+        return self._indexed_until is not None
 
     def get(self, key: bytes) -> IdleRow | None:
         try:
@@ -120,12 +135,22 @@ class SqliteStore:
         with suppress(OSError):  # It tries a write that failed once more, and closes the file anyway.
             self._file.close()
 
+    def _index(self, rows: list[tuple[bytes, IdleRow]]) -> None:
+        labels = [
+            (scope, name, key, count, is_open, tenant_of(key))
+            for key, row in rows
+            for scope, name, count, is_open in row.labels
+        ]
+        self._db.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", labels)
+
     def _span(self, key: bytes) -> tuple[int, int] | None:
         found = self._db.execute("SELECT start, length FROM sessions WHERE key = ?", (key,))
         span: tuple[int, int] | None = found.fetchone()
         return span
 
     def _labels(self, columns: str, search: Search, condition: str = "1", **values: object) -> Iterator[Any]:
+        while self.index_some():
+            pass
         query = f"SELECT {columns} FROM labels"
         if search.tenant == EVERY_TENANT:
             query += f" WHERE scope = :scope AND {condition}"

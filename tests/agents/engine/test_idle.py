@@ -200,3 +200,15 @@ def test_a_policy_in_shadow_gets_its_copies_a_few_at_a_time(monkeypatch):
     ]
     assert would_stop == ["d", "b"]
     assert sorted(driver.engine.candidate.sessions) == [b"default/b", b"default/d"]
+
+
+def test_a_request_that_was_erased_with_its_tenant_stays_void_after_a_crash(monkeypatch):
+    monkeypatch.setattr(removal, "SESSIONS_AT_ONCE", 1)
+    driver = Driver({"tools": TOOLS})
+    driver.send("step", session="a")
+    assert driver.decide("action", session="z", tool="pay") == "hold"
+    driver.checkpoint()
+    driver.append(Erase("default", None, "olu"))
+    driver.checkpoint()
+    driver.crash()
+    assert driver.engine.partition.sessions_with_timers() == []

@@ -58,6 +58,7 @@ def test_it_answers_as_the_store_in_memory_does(store):
 
 def test_a_search_passes_over_other_tenants_and_takes_one_query_for_names_that_do_not_fit(store):
     store.put((b"shop/%d" % n, row(b"", labels=[("source", f"wiki/{n}.html", 0, True)])) for n in range(200))
+    assert not store.index_some()
     queries, steps = [], []
     store._db.set_trace_callback(queries.append)
     assert list(store.names(Search("shop", "source", pattern="wiki/*.pdf"))) == [] and len(queries) == 1
@@ -107,3 +108,17 @@ def test_a_folder_that_cannot_be_written_is_passed_over(tmp_path, monkeypatch, h
     assert store.take(b"shop/s") == row(b"text")
     assert store._folder == (str(tmp_path) if has_temporary_folder else "memory")
     store.close()
+
+
+@pytest.mark.parametrize("steps", range(5))
+def test_a_search_is_whole_however_far_the_indexing_has_come(store, monkeypatch, steps):
+    def labelled(*names):
+        return [(f"shop/{name}".encode(), row(b"", labels=[("agent", "mailer", 1, True)])) for name in names]
+
+    monkeypatch.setattr(sqlite_store, "_INDEXED_AT_ONCE", 2)
+    store.put(labelled(*"bcdefg"))
+    assert [store.index_some() for _ in range(steps)] == [True, True, True, False][:steps]
+    store.put(labelled("a", "h"))
+    assert store.take(b"shop/c") and store.take(b"shop/f")
+    found = store.places(Search("shop", "agent", "mailer"), ("", b""))
+    assert b"".join(key[-1:] for _, key in found) == b"abdegh"
