@@ -72,30 +72,31 @@ def recovery(process, seconds):
     return f"{seconds:.1f} s, {cpu_seconds:.1f} s of CPU, {megabytes(process):.0f} MB"
 
 
-def whole_turn(made, session, number):
-    """A question, two steps, a call with its result, and an answer: six verdicts."""
-    *events, last = made.turn("mix", session, number)
-    return [*events[:5], {**last, "seq": 0}]
+def unfinished_turn(made, session, number):
+    """A question, two steps, a call with its result, and an answer's first chunk: five verdicts."""
+    return made.turn("mix", session, number)[:6]
 
 
 async def live_sessions(address):
+    """Each has a stream open, so that none moves out of memory."""
+    policy = {**POLICY, "sessions": {"stream_idle_seconds": 3600}}
     async with Trial(address, "guards", None) as trial:
         made = Conversations()
         for start in range(0, SESSIONS, 1000):
             await publish(
-                trial, [e for n in range(start, start + 1000) for e in whole_turn(made, f"s{n}", n)]
+                trial, [e for n in range(start, start + 1000) for e in unfinished_turn(made, f"s{n}", n)]
             )
-        trial.start_worker(POLICY)
-        await trial.written(6 * SESSIONS)
+        trial.start_worker(policy)
+        await trial.written(5 * SESSIONS)
         await asyncio.sleep(3)
-        print(f"{SESSIONS:,} live sessions, each after one whole turn: {megabytes(trial.worker):.0f} MB")
+        print(f"{SESSIONS:,} live sessions, each in its first answer: {megabytes(trial.worker):.0f} MB")
         for how in ("a clean stop", "kill -9"):
             trial.worker.terminate() if how == "a clean stop" else trial.worker.kill()
             trial.worker.wait()
             before, _ = await trial.written(0)
             await publish(trial, [{"type": "step", "session": f"s{n}"} for n in range(100)])
             start = time.perf_counter()
-            trial.start_worker(POLICY)
+            trial.start_worker(policy)
             _, end = await trial.written(before + 100)
             print(f"from a new process to verdicts, after {how}: {recovery(trial.worker, end - start)}")
             await asyncio.sleep(3)
