@@ -102,7 +102,7 @@ class Worker:
             )
             jobs = (
                 journal_sink.run(), outputs.run(), control.run(), app.run(), self._run_timers(), self._watch(),
-                _collect_garbage(), _check_new_policies(control, effects),
+                _collect_garbage(self.engines), _check_new_policies(control, effects),
                 TopicRepairer(broker, self.wanted, layout, control, self.engines).run(),
                 _every(_TIMER_SECONDS, self._forwarder.unblock), _every(1, self._forwarder.report_losses),
                 _every(1, self._forwarder.rewind_replaced),
@@ -243,13 +243,18 @@ async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
             await job()
 
 
-async def _collect_garbage() -> None:
+async def _collect_garbage(engines: Callable[[], list[Engine]]) -> None:
     """Collect garbage on a timer.
 
     A fetch makes many objects and no cycles, so automatic collection would waste a third of our time.
     """
-    gc.freeze()
     gc.disable()
+    known: set[int] = set()
     for turn in itertools.count(1):
         await asyncio.sleep(2)
+        before, known = known, set(map(id, engines()))
+        if not known <= before:
+            # Restored sessions are no garbage. This moves them to the oldest generation without walking them.
+            gc.freeze()
+            gc.unfreeze()
         gc.collect(1 if turn % 300 else 2)
