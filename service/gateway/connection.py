@@ -106,7 +106,7 @@ class HttpConnection(HttpToolsProtocol):
         self.flow.resume_reading()
         self._wait(_LINGER_SECONDS)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._is_discarding:
             return
         # The parser keeps an unfinished header or trailer to itself, so bytes are counted on their way in.

@@ -154,13 +154,13 @@ class _MovingConnection(HttpConnection):
             self._requests, self.handed_over = 2, b""
             self.data_received(read)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._is_discarding:
             return
         if self._head is not None:
-            self._head.append(data)
+            self._head.append(bytes(data))
         elif not self.is_receiving:
-            self._head = [data]
+            self._head = [bytes(data)]
         super().data_received(data)
 
     def on_headers_complete(self) -> None:
