@@ -63,7 +63,10 @@ class PolicyChange(Control, tag="policy"):
 
 
 class SessionQuery(Control, tag="session_query"):
-    """Asks when a session began, which bounds the search for its earlier events out."""
+    """Asks when a session began, which bounds the search for its earlier events out.
+
+    The engine brings an idle session back into memory to answer. The subclasses are for a worker, which needs it there.
+    """
 
     tenant: str
     session: str

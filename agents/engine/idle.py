@@ -28,12 +28,12 @@ class IdleSessions:
 
     def put(self, sessions: Iterable[Session], policy: CompiledPolicy) -> list[Session]:
         """Store those that may move out, and return them."""
-        packed = [(session, row) for session in sessions if (row := self._pack(session, policy))]
-        self.store.put((session.key, row) for session, row in packed)
-        for session, row in packed:
-            self.unsaved[session.key] = dump_session(row)
+        packed = [(session, *forms) for session in sessions if (forms := self._pack(session, policy))]
+        self.store.put((session.key, row) for session, row, _ in packed)
+        for session, row, encoded in packed:
+            self.unsaved[session.key] = encoded
             self.oldest = min(self.oldest, row.now)
-        return [session for session, _ in packed]
+        return [session for session, _, _ in packed]
 
     def take(self, key: bytes) -> IdleRow | None:
         if self.oldest == NEVER:
@@ -50,7 +50,8 @@ class IdleSessions:
     def note_oldest(self) -> None:
         self.oldest = next((now for now, _, _ in self.store.by_age()), NEVER)
 
-    def _pack(self, session: Session, policy: CompiledPolicy) -> IdleRow | None:
+    def _pack(self, session: Session, policy: CompiledPolicy) -> tuple[IdleRow, bytes] | None:
+        """Its row for the store, and that row's bytes for the checkpoint."""
         if session.has_deadlines or not session.now:
             return None
         try:
@@ -60,6 +61,6 @@ class IdleSessions:
                 session.first_offset,
             )  # fmt: skip
             # A larger row might be stored in parts, which a restore could not pass on one by one.
-            return row if len(dump_session(row)) <= SESSION_BYTES_MAX else None
+            return (row, encoded) if len(encoded := dump_session(row)) <= SESSION_BYTES_MAX else None
         except Exception:  # it stays in memory, and the checkpoint reports the fault
             return None

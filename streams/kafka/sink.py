@@ -92,7 +92,7 @@ class Sink:
             await self.flush()
 
     async def run(self) -> None:
-        producer = None
+        producer, replies = None, self._broker.topics["replies"]
         try:
             while await self._wake.wait():
                 self._wake.clear()
@@ -106,7 +106,7 @@ class Sink:
                     try:
                         producer = producer or await self._broker.producer()
                         await write(producer, first, self._fill_stamped)
-                        await write(producer, queues, self._fill_stamped, self._on_written)
+                        await write(producer, queues, self._fill_stamped, self._on_written, replies)
                     except _NOT_RETRIABLE as error:
                         raise GuardstreamError(f"Kafka refuses our records: {error}") from None
                     except errors.KafkaError as error:
@@ -128,9 +128,16 @@ class Sink:
 
 
 async def write(
-    producer: AIOKafkaProducer, queues: Queues, fill: Fill = fill_bytes, on_written: OnWritten | None = None
+    producer: AIOKafkaProducer,
+    queues: Queues,
+    fill: Fill = fill_bytes,
+    on_written: OnWritten | None = None,
+    reply_topic: str | None = None,
 ) -> None:
-    """Empty the queues. After a failure they hold what was not acknowledged."""
+    """Empty the queues. After a failure they hold what was not acknowledged.
+
+    A gateway names its own partition of `reply_topic`. Records for one that does not exist are dropped.
+    """
     while queues:
         sent, time = [], now_ms()
         for (topic, partition), records in list(queues.items()):
@@ -139,7 +146,7 @@ async def write(
             try:
                 future = await producer.send_batch(batch, topic, partition=partition)
             except AssertionError:  # aiokafka's way to say that it knows no such partition
-                if not topic.endswith(".replies"):
+                if topic != reply_topic:
                     raise
                 if not await _has_partition(producer, topic, partition):
                     del queues[topic, partition]
@@ -156,7 +163,7 @@ async def write(
 
 
 async def _has_partition(producer: AIOKafkaProducer, topic: str, partition: int) -> bool:
-    """A gateway names the partition for its replies. That may be new, or gone, and then nobody reads it."""
+    """Asks the broker, since the partition may be newer than what the producer knows."""
     if not await producer.client.force_metadata_update():
         raise errors.KafkaConnectionError
     return partition in await producer.partitions_for(topic)

@@ -1,20 +1,20 @@
 """Judges recorded events. Each session keeps its own clock, so files need not be in order of time."""
 
 import asyncio
-import sqlite3
 from datetime import UTC, datetime
 
 from guardstream.agents.engine import expiry, judging, ordering
 from guardstream.agents.engine.checkpoints import dump_session
 from guardstream.agents.engine.compiled_policy import CompiledPolicy
 from guardstream.agents.engine.idle import IdleSessions
-from guardstream.agents.engine.idle_store import DictStore
+from guardstream.agents.engine.idle_store import DictStore, IdleRow
 from guardstream.agents.engine.outbox import Item, NoAudit
 from guardstream.agents.engine.partition import Partition
 from guardstream.agents.engine.state import Session
 from guardstream.schemas.events import Event, session_key
 from guardstream.schemas.journal import Unreadable
 from guardstream.streams.environment.logs import log_guards
+from guardstream.streams.idle.sqlite_store import SqliteStore
 from guardstream.streams.models.stage import ModelStage
 from guardstream.streams.policy.compiling import compiler_for
 
@@ -37,7 +37,7 @@ class Replayer:
         self._sessions: dict[bytes, Session] = {}
         self._shelve_at = _SESSIONS_IN_MEMORY
         # A recording never says that a session is over, so quiet ones move to a temporary file.
-        self._shelf: sqlite3.Connection | None = None
+        self._shelf: SqliteStore | None = None
 
     def feed(self, record: Event | Unreadable, where: str) -> None:
         self.out.begin(self.out.offset + 1)
@@ -86,25 +86,20 @@ class Replayer:
         self._loop.close()
 
     def _unshelve(self, key: bytes) -> Session | None:
-        if self._shelf is None:
-            return None
-        rows = self._shelf.execute("DELETE FROM shelf WHERE key = ? RETURNING value", (key,)).fetchall()
-        if not rows:
+        if self._shelf is None or (row := self._shelf.take(key)) is None:
             return None
         self._make_room()
-        session = self._sessions[key] = self._codec.load_session(rows[0][0])
+        session = self._sessions[key] = self._codec.load_session(row.session)
         return session
 
     def _make_room(self) -> None:
         if len(self._sessions) < self._shelve_at:
             return
-        if self._shelf is None:
-            self._shelf = sqlite3.connect("")
-            self._shelf.execute("CREATE TABLE shelf (key BLOB PRIMARY KEY, value BLOB)")
+        self._shelf = self._shelf or SqliteStore()
         older = list(self._sessions.values())[: len(self._sessions) // 2]
-        quiet = [session.key for session in older if not session.has_deadlines]
-        rows = ((key, dump_session(self._sessions.pop(key))) for key in quiet)
-        self._shelf.executemany("INSERT INTO shelf VALUES (?, ?)", rows)
+        quiet = [self._sessions.pop(session.key) for session in older if not session.has_deadlines]
+        # A replay has no switches, quotas or changes of policy, so the rows need nothing but the sessions.
+        self._shelf.put((one.key, IdleRow(one.now, 0, 0, [], dump_session(one))) for one in quiet)
         self._shelve_at = max(_SESSIONS_IN_MEMORY, 2 * len(self._sessions))
 
 

@@ -47,9 +47,8 @@ NO_SESSION = "2026-07-28"
 
 @pytest.fixture(autouse=True)
 def usual_garbage_collection(monkeypatch):
-    """A server tunes the collector for its whole process."""
-    for name in ("freeze", "set_threshold"):
-        monkeypatch.setattr(f"gc.{name}", lambda *_: None)
+    """A server freezes the objects of its whole process."""
+    monkeypatch.setattr("gc.freeze", lambda: None)
 
 
 def runs(folder):
