@@ -43,7 +43,7 @@ _NAMED_SOURCE = re.compile(r"the (result of|document) `(.*)`", re.DOTALL)
 
 def upgrade_head(head: bytes) -> dict[bytes, bytes]:
     old = msgspec.json.decode(head)
-    new = msgspec.json.decode(dump({**old, "format": Head().format}), type=Head)
+    new = msgspec.json.decode(head, type=Head)
     signals = SignalNumbers(old["signals_sent"], old["signals_taken"])
     return {HEAD: dump(new), CHAIN_HEAD: dump(old["audit"]), SIGNALS: dump(signals)}
 

@@ -15,8 +15,9 @@ from guardstream.agents.engine.state import Call, Member, Note, Recent, Run, Ses
 from guardstream.schemas.errors import GuardstreamError
 from guardstream.schemas.journal import PolicyChange, Stamp
 
-CHECKPOINT_FORMAT = 3
-"""Format 2 had no idle sessions, and another row for a switch's sweep. For format 1, see `Migration`."""
+CHECKPOINT_FORMAT = 4
+"""Format 3 had no deadlines in working time. Format 2 also had no idle sessions, and another row for a switch's
+sweep. For format 1, see `Migration`."""
 
 HEAD, SETTINGS = b"\xffhead", b"\xffsettings"
 PART = b"\xfa"
@@ -101,13 +102,11 @@ class Codec:
             return Head(), sessions, others
         if (stored := msgspec.json.decode(rows[HEAD])["format"]) == 1:
             others |= self._migration.upgrade_head(rows[HEAD])
-        elif stored not in (2, CHECKPOINT_FORMAT):
+        elif stored not in range(2, CHECKPOINT_FORMAT + 1):
             raise GuardstreamError(
                 f"The stored state has format {stored}; this release reads 1 to {CHECKPOINT_FORMAT}."
             )
-        head = msgspec.json.decode(others[HEAD], type=Head)
-        head.format = CHECKPOINT_FORMAT
-        return head, sessions, others
+        return msgspec.json.decode(others[HEAD], type=Head), sessions, others
 
     def load_session(self, row: bytes) -> Session:
         try:

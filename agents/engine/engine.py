@@ -161,11 +161,22 @@ class Engine:
             partition.candidate_version = self.candidate.partition.policy.version
             self._candidate_keys = {key for key in of_candidate.rows if not is_session_key(key)}
         self._load_sessions(session_rows.items())
+        self._upgrade()
         for session in self.sessions.values():
             partition.schedule(session)
             if session.scoring and isinstance(event := waiting.peek(session.scoring), Input | Result):
                 request = partition.policy.first_answer("score_request", partition, session, event)
                 self.out.batch.to_score.append((session.key, request.part if request else event))
+
+    def _upgrade(self) -> None:
+        """The next checkpoint stores the migrated sessions together with the new format's number."""
+        partition = self.partition
+        if self._head.format < 4 and partition.paused_ms:
+            for session in self.sessions.values():
+                if session.has_deadlines:
+                    timers.to_working_time(session, partition.paused_ms)
+                    partition.changed.add(session.key)
+        self._head.format = checkpoints.CHECKPOINT_FORMAT
 
     def _load_sessions(self, rows: Iterable[tuple[bytes, bytes]]) -> None:
         partition, codec = self.partition, self._compiler.codec
@@ -260,7 +271,7 @@ class Engine:
             if session is None or session.due != due:
                 continue
             # An entry may be early. Acting only on an exact one keeps the order the same after a restore.
-            if timers.next_due(session, partition.policy.idle_ms) != due:
+            if timers.next_due(session, partition.policy.idle_ms, partition.paused_ms) != due:
                 partition.schedule(session)
             elif not session.has_deadlines:
                 expired[key] = session
@@ -278,10 +289,6 @@ class Engine:
         outage_ms = time - max(partition.clock if since is None else since, self._head.paused_until)
         if outage_ms > 0 and partition.clock:
             partition.paused_ms, self._head.paused_until = partition.paused_ms + outage_ms, time
-            for session in self.sessions.values():
-                if session.has_deadlines:
-                    timers.postpone(session, outage_ms)
-                    partition.changed.add(session.key)
 
     def _change_policy(self, change: PolicyChange) -> None:
         partition = self.partition
@@ -306,6 +313,7 @@ class Engine:
         self.candidate = engine = Engine(self.out.partition, self._compiler, Snapshot(self._open_store))
         live.candidate_version = change.version
         engine.partition.clock, engine.partition.paused_ms = live.clock, live.paused_ms
+        engine._head.paused_until = self._head.paused_until
         live.policy.notify("on_candidate", live, engine.partition)
         engine._note_work_left()
         for kept in self.policies.kept:

@@ -8,7 +8,7 @@ from guardstream.agents.engine.state import NEVER, Session
 def advance(partition: Partition, session: Session, time: int) -> bool:
     """Deal with all that is due by `time`. Returns False if the session has expired, and must be forgotten."""
     idle_ms = partition.policy.idle_ms
-    while (due := timers.next_due(session, idle_ms)) <= time:
+    while (due := timers.next_due(session, idle_ms, partition.paused_ms)) <= time:
         if due == timers.idle_deadline(session, idle_ms):
             close(partition, session)
             return False
@@ -25,7 +25,7 @@ def _fire(partition: Partition, session: Session, until: int) -> None:
     try:
         if session.has_deadlines:
             partition.catch_up(session)
-        while session.has_deadlines and (due := timers.next_deadline(session)) <= until:
+        while session.has_deadlines and (due := timers.next_deadline(session, partition.paused_ms)) <= until:
             _fire_first(partition, session, due)
     except Exception as error:
         boundary.refuse_pending(partition, session, partition.out.fault(error))
@@ -34,11 +34,14 @@ def _fire(partition: Partition, session: Session, until: int) -> None:
 def _fire_first(partition: Partition, session: Session, due: int) -> None:
     if due != NEVER:
         session.now = max(session.now, due)
-    if session.scoring and session.scoring.due == due:
+    working = timers.shifted(due, -partition.paused_ms)
+    if session.scoring and session.scoring.due == working:
         ordering.take_score(partition, session, None, None)
-    elif awaited := next((name for name, queue in session.waiting.items() if queue[0].due == due), None):
+    elif awaited := next((name for name, queue in session.waiting.items() if queue[0].due == working), None):
         ordering.give_up(partition, session, awaited)
-    elif name := next((name for name, one in session.streams.items() if timers.stream_due(one) == due), None):
+    elif name := next(
+        (name for name, one in session.streams.items() if timers.stream_due(one) == working), None
+    ):
         streams.time_out(partition, session, name)
         ordering.release(partition, session, [])
     else:

@@ -87,14 +87,16 @@ def _judge_or_wait(partition: Partition, session: Session, event: Event, ticket:
     if awaited is None and (type(event) is Input or type(event) is Result):
         request = _score_request(partition, session, event)
     if awaited is not None or request is not None:
-        if (packed := waiting.put_aside(session, event, ticket, partition.out.event_offset)) is None:
+        if (
+            packed := waiting.put_aside(partition, session, event, ticket, partition.out.event_offset)
+        ) is None:
             denial = waiting.NO_ROOM
         elif awaited is not None:
             packed.due = NEVER if awaited == _SCORE else packed.due
             session.waiting.setdefault(awaited, []).append(packed)
             return False
         elif request is not None:
-            packed.due = session.deadline(int(request.seconds * 1000) + _SCORE_MARGIN_MS)
+            packed.due = partition.working_deadline(session, int(request.seconds * 1000) + _SCORE_MARGIN_MS)
             session.scoring = packed
             partition.out.batch.to_score.append((session.key, request.part))
             return False

@@ -58,6 +58,7 @@ class Partition:
         self.candidate_version: str | None = None
         self.clock = 0
         self.paused_ms = 0
+        """How long the guard has been away or behind, in all."""
         self.source_offset = 0
         """Where the current record was copied from, if it was."""
         self.sessions = SessionTable()
@@ -132,6 +133,10 @@ class Partition:
         session.now, session.paused_ms = self.clock, self.paused_ms
         session.size_limit = self.sessions.size_limit(session, self.policy.sessions)
 
+    def working_deadline(self, session: Session, delay_ms: int) -> int:
+        """As `Session.deadline`, but in working time, for a wait or a stream: see `timers.py`."""
+        return timers.shifted(session.deadline(delay_ms), -self.paused_ms)
+
     def settle(self, session: Session) -> None:
         """Call this after changing a session outside an event's or a deadline's handler."""
         self.changed.add(session.key)
@@ -139,7 +144,7 @@ class Partition:
         self.schedule(session)
 
     def schedule(self, session: Session) -> None:
-        session.due = timers.next_due(session, self.policy.idle_ms)
+        session.due = timers.next_due(session, self.policy.idle_ms, self.paused_ms)
         self.timers.push(session)
         if session.timers:
             self.timed.add(session.key)

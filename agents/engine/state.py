@@ -82,6 +82,7 @@ class Waiting(Row):
 
     event: bytes
     due: int
+    """In working time: see `timers.py`."""
     ticket: str | None = None
     offset: int | None = None
     """Its place in the journal."""
@@ -98,6 +99,7 @@ class Stream(Row):
     guards: tuple[str, ...]
     last_event: str = ""
     due: int = NEVER
+    """In working time: see `timers.py`."""
     party: tuple[str | None, str | None] = None, None
     seq_in: int = 0
     seq_out: int = 0

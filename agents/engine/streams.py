@@ -37,7 +37,8 @@ def start(
     if is_observed and len(session.streams) >= OPEN_STREAMS_MAX:
         _close_quietest(partition, session)
     stream = Stream(run.name, event.agent, policy.version, event.kind, event.guards, event.id or "")
-    stream.due, stream.party = session.deadline(policy.stream_idle_ms), (event.subject, event.credential)
+    stream.due = partition.working_deadline(session, policy.stream_idle_ms)
+    stream.party = event.subject, event.credential
     stream.is_observed, stream.offset = is_observed, partition.out.event_offset
     session.streams[name] = stream
     session.streams_closed.pop(name, None)
@@ -50,7 +51,7 @@ def add(partition: Partition, session: Session, name: str, stream: Stream, event
     seq = event.seq or 0
     if seq != stream.seq_in:
         if seq > stream.seq_in and seq not in stream.early:
-            if early := waiting.put_aside(session, event, None, None):
+            if early := waiting.put_aside(partition, session, event, None, None):
                 stream.early[seq] = early
             elif stream.is_observed:
                 while stream.early and min(stream.early) < seq and name in session.streams:
@@ -62,7 +63,7 @@ def add(partition: Partition, session: Session, name: str, stream: Stream, event
                 cut(partition, session, name, Refusal("deny", waiting.NO_ROOM))
         return None
     policy = partition.policies[stream.policy]
-    stream.due = session.deadline(policy.stream_idle_ms)
+    stream.due = partition.working_deadline(session, policy.stream_idle_ms)
     if seq == 0:
         stream.first = fingerprint(event.text)
     while True:

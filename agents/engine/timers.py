@@ -1,4 +1,8 @@
-"""When a session next needs attention, and a partition's queue of those times. `expiry.py` acts on them."""
+"""When a session next needs attention, and a partition's queue of those times. `expiry.py` acts on them.
+
+Waits and streams keep their deadlines in working time: the journal's time less the partition's `paused_ms`. So an
+outage postpones them all without touching a session. Agents' timers run on, so that no token outlives its term.
+"""
 
 import heapq
 from collections.abc import Collection
@@ -10,16 +14,20 @@ def stream_due(stream: Stream) -> int:
     return min(early.due for early in stream.early.values()) if stream.early else stream.due
 
 
-def next_deadline(session: Session) -> int:
-    """When a wait, a stream or an agent's timer next runs out."""
-    return min(
+def shifted(due: int, by_ms: int) -> int:
+    return due if due == NEVER else due + by_ms
+
+
+def next_deadline(session: Session, paused_ms: int) -> int:
+    """When a wait, a stream or an agent's timer next runs out, in the journal's time."""
+    first_wait = min(
         (
             *(queue[0].due for queue in session.waiting.values()),
             *map(stream_due, session.streams.values()),
-            *session.timers.values(),
             session.scoring.due if session.scoring else NEVER,
         )
     )
+    return min((shifted(first_wait, paused_ms), *session.timers.values()))
 
 
 def idle_deadline(session: Session, idle_ms: int) -> int:
@@ -27,19 +35,19 @@ def idle_deadline(session: Session, idle_ms: int) -> int:
     return session.now + idle_ms if session.now else NEVER
 
 
-def next_due(session: Session, idle_ms: int) -> int:
+def next_due(session: Session, idle_ms: int, paused_ms: int) -> int:
     idle = idle_deadline(session, idle_ms)
-    return min(idle, next_deadline(session)) if session.has_deadlines else idle
+    return min(idle, next_deadline(session, paused_ms)) if session.has_deadlines else idle
 
 
-def postpone(session: Session, outage_ms: int) -> None:
-    """Give waits and streams back the time of an outage. Agents' timers run on, so no token outlives its term."""
+def to_working_time(session: Session, paused_ms: int) -> None:
+    """Migrates a session from a checkpoint before format 4, which had all deadlines in the journal's time."""
     streams = session.streams.values()
     waits = [waiting for queue in session.waiting.values() for waiting in queue]
     waits += [early for stream in streams for early in stream.early.values()]
     deadlines: list[Stream | Waiting] = [*streams, *waits, *filter(None, [session.scoring])]
     for timed in deadlines:
-        timed.due = min(timed.due + outage_ms, NEVER)
+        timed.due = shifted(timed.due, -paused_ms)
 
 
 class TimerQueue:

@@ -4,6 +4,7 @@ import msgspec
 
 from guardstream.agents.engine import byte_budget
 from guardstream.agents.engine.deduplication import was_judged
+from guardstream.agents.engine.partition import Partition
 from guardstream.agents.engine.state import Session, Waiting
 from guardstream.schemas.events import Event, Result
 from guardstream.schemas.verdicts import Reason
@@ -35,13 +36,15 @@ def never_came(event: Event, awaited_id: str) -> Reason:
     return Reason("event.order", "error", f"The event that `{field}` names, {awaited_id!r}, did not come.")
 
 
-def put_aside(session: Session, event: Event, ticket: str | None, offset: int | None) -> Waiting | None:
+def put_aside(
+    partition: Partition, session: Session, event: Event, ticket: str | None, offset: int | None
+) -> Waiting | None:
     """Pack the event for its wait, or return None if there is no room."""
     packed = msgspec.json.encode(event)
     if session.waiting_count >= EVENTS_MAX or not byte_budget.take(session, len(packed)):
         return None
     session.waiting_count += 1
-    return Waiting(packed, session.deadline(WAIT_MS), ticket, offset)
+    return Waiting(packed, partition.working_deadline(session, WAIT_MS), ticket, offset)
 
 
 def take_up(session: Session, waiting: Waiting) -> Event:

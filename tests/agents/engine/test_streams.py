@@ -63,3 +63,17 @@ def test_our_own_outage_abandons_no_stream(driver):
     assert driver.append(Tick(resumed=True)) == []
     send_chunk(driver, 1, "8000", final=True)
     assert shown(driver.outs) == "Ring [PHONE]"
+
+
+def test_an_outage_postpones_deadlines_without_rewriting_their_sessions(driver):
+    send_chunk(driver, 0, "Before", session="earlier")
+    driver.checkpoint()
+    driver.now_ms += 60_000
+    driver.append(Tick(resumed=True))
+    assert not driver.engine.partition.changed
+    driver.advance(10)
+    send_chunk(driver, 0, "After", session="later")
+    driver.checkpoint()
+    driver.crash()
+    timed_out = [{out.session for out in driver.advance(seconds)} for seconds in (109.9, 0.1, 9.9, 0.1)]
+    assert timed_out == [set(), {"earlier"}, set(), {"later"}]

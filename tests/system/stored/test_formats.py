@@ -116,14 +116,31 @@ def test_a_released_checkpoint_goes_on_as_it_did_in_that_release(records_between
     assert in_shadow == stored["shadow"] != []
 
 
+def driver_at(checkpoint):
+    """Its next crash restores that checkpoint."""
+    driver = Driver()
+    driver.rows = msgspec.msgpack.decode(gzip.decompress((STORED / checkpoint).read_bytes()))
+    head = msgspec.json.decode(driver.rows[HEAD])
+    driver.now_ms = head["clock"]
+    while len(driver._journal) < head["position"]:
+        driver.advance(0)
+    return driver
+
+
+@pytest.mark.parametrize("restarts", [1, 2])
+def test_a_checkpoint_of_format_3_keeps_its_deadlines(restarts):
+    """An hour's outage had just ended, and had come right after each session's last event."""
+    driver = driver_at("format-3-checkpoint.msgpack.gz")
+    for _ in range(restarts):
+        driver.crash()
+        driver.checkpoint()
+    timed_out = [{out.session for out in driver.advance(seconds)} for seconds in (4.9, 0.1, 114.9, 0.1)]
+    assert timed_out == [set(), {"gap", "waits"}, set(), {"silent"}]
+
+
 def test_a_checkpoint_of_format_2_keeps_its_taint_and_finishes_its_sweep():
     """A switch on the agent `mailer` had stopped the first two of seven runs."""
-    driver = Driver()
-    driver.rows = msgspec.msgpack.decode(
-        gzip.decompress((STORED / "format-2-checkpoint.msgpack.gz").read_bytes())
-    )
-    while len(driver._journal) < msgspec.json.decode(driver.rows[HEAD])["position"]:
-        driver.advance(0)
+    driver = driver_at("format-2-checkpoint.msgpack.gz")
     for _ in range(2):
         driver.crash()
         driver.engine.move_out(list(driver.engine.sessions))
