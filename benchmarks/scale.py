@@ -90,7 +90,7 @@ async def live_sessions(address):
         await trial.written(5 * SESSIONS)
         await asyncio.sleep(3)
         print(f"{SESSIONS:,} live sessions, each in its first answer: {megabytes(trial.worker):.0f} MB")
-        for how in ("a clean stop", "kill -9"):
+        for how in ("a clean stop", "kill -9") * 3:
             trial.worker.terminate() if how == "a clean stop" else trial.worker.kill()
             trial.worker.wait()
             before, _ = await trial.written(0)

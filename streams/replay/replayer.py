@@ -54,6 +54,7 @@ class Replayer:
         key = session_key(record.tenant, record.session)
         session = self._sessions.get(key) or self._unshelve(key)
         if session is not None and time > session.now and not expiry.advance(self._partition, session, time):
+            del self._sessions[key]
             session = None
         if session is None:
             self._make_room()

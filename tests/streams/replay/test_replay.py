@@ -12,6 +12,7 @@ import pytest
 from guardstream.agents.policy import Policy
 from guardstream.agents.step_counter.settings import Limits
 from guardstream.schemas.events import Step
+from guardstream.schemas.verdicts import Verdict
 from guardstream.streams.policy.compiling import compile_policy
 from guardstream.streams.replay import replayer
 
@@ -169,6 +170,17 @@ def test_quiet_sessions_leave_memory_and_come_back_whole(monkeypatch):
         decisions(msgspec.to_builtins([item for _, item in replaying.take()]))
         == ["allow"] * 100 + ["stop"] * 100
     )
+
+
+def test_a_session_that_has_expired_leaves_nothing_behind(monkeypatch):
+    monkeypatch.setattr(replayer, "_SESSIONS_IN_MEMORY", 4)
+    replaying = replayer.Replayer(compile_policy(Policy(limits=Limits(steps=1))))
+    for month, names in (("01", "abcd"), ("03", "aefghijka")):
+        for name in names:
+            replaying.feed(Step(session=name, time=f"2030-{month}-01T00:00:00Z"), "test")
+    assert [item.decision for _, item in replaying.take() if type(item) is Verdict] == ["allow"] * 12 + [
+        "stop"
+    ]
 
 
 def test_the_demo(tmp_path):
